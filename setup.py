@@ -1,0 +1,29 @@
+"""Hand the metadata in settings.ini to setuptools."""
+
+from configparser import ConfigParser
+from pathlib import Path
+
+from setuptools import setup
+
+here = Path(__file__).parent
+parser = ConfigParser()
+parser.read(here / "settings.ini", encoding="utf-8")
+settings = parser["DEFAULT"]
+
+setup(
+    version=settings["version"],
+    description=settings["description"],
+    long_description=(here / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    keywords=settings["keywords"].split(),
+    license_expression=settings["license"],
+    python_requires=f">={settings['min_python']}",
+    install_requires=settings["requirements"].split(),
+    extras_require={"vision": settings["vision_requirements"].split(), "dev": settings["dev_requirements"].split()},
+    packages=["procplan"],
+    package_data={"procplan": ["py.typed"]},
+    entry_points={
+        "console_scripts": ["procplan = procplan.cli:main"],
+        "nbdev": ["procplan = procplan._modidx:d"],
+    },
+)
