@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Procedure', 'Protocol', 'Window', 'check_horizon', 'cut_windows', 'stable_hash', 'draw_videos', 'assign_splits',
-           'Observations', 'TrueEndpoints', 'Corpus', 'stack_observations']
+           'Observations', 'TrueEndpoints', 'Corpus']
 
 # %% ../nbs/10_data.ipynb #35cbda51
 import hashlib
@@ -16,7 +16,6 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal
 
-import numpy as np
 from .errors import InputError, check_limit
 from .settings import Settings
 
@@ -31,6 +30,9 @@ class Procedure:
     spans: tuple[tuple[float, float], ...] | None = None  # each step's start and end, in seconds
     split: str | None = None  # "train", "validation" or "test"
     alias: str | None = None  # another name that the video's files go by
+
+    def __hash__(self) -> int:  # hashing every step would make each look-up as slow as the video is long
+        return hash((self.video, self.task))
 
 # %% ../nbs/10_data.ipynb #44a56331
 @dataclass(frozen=True)
@@ -137,7 +139,7 @@ class Corpus:
     seed: int = 0  # of every split that procplan draws
     part: Literal["all", "train", "test"] = "all"
     split_given: bool = True  # False where procplan drew the test videos
-    location: str = ""  # what `load_corpus` was asked for
+    origin: dict[str, Any] = field(default_factory=dict, compare=False)  # the arguments that load it again
 
     def _side(self, part: Literal["train", "test"]) -> "Corpus":
         if self.protocol.split == "window":
@@ -179,6 +181,11 @@ class Corpus:
         "The windows whose video is at hand."
         return [window for window in self.windows(horizon) if self.observations.covers(window.procedure)]
 
+    def observed_steps(self) -> list[Window]:
+        "Each step of each video at hand, as a window of one."
+        covered = filter(self.observations.covers, self.procedures)
+        return [window for procedure in covered for window in cut_windows(procedure, 1, self.protocol)]
+
     def sequences(self, horizons: Sequence[int] = ()) -> list[tuple[str, tuple[str, ...]]]:
         "Each (task, steps) that a model of step order may learn from."
         if self.protocol.split == "video" or self.part == "all":
@@ -211,8 +218,3 @@ class Corpus:
 
     def __repr__(self) -> str:
         return f"Corpus({self.name!r}, {self.part}: {len(self)} procedures, {len(self.tasks)} tasks, {len(self.steps)} steps)"
-
-# %% ../nbs/10_data.ipynb #20258fee
-def stack_observations(corpus: Corpus, windows: Sequence[Window]) -> np.ndarray:  # (windows, 2, rows, width)
-    "The start and goal features of each window."
-    return np.array([corpus.observations.pair(window) for window in windows], dtype=np.float32)

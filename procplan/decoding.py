@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from .prompts import Spelling, Tokens, Trie
-from .scorers import make_scorer
 from torch import Tensor
 from torch.nn import functional as F
 from transformers import GenerationConfig, LogitsProcessorList
 
 from .data import stable_hash
+from .prompts import Spelling, Tokens, Trie
+from .scorers import make_scorer
 
 # %% ../nbs/62_decoding.ipynb #6a8d032e
 @dataclass(frozen=True)
@@ -29,6 +29,7 @@ class Request:
     length: int  # steps between the endpoints
     trie: Trie  # the steps that are allowed
     done: tuple[str, ...] = ()  # the first of those steps, where they are given
+    lead: tuple[str, ...] = ()  # steps that the decoder is shown before it begins
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def decode_constrained(model: Any, spelling: Spelling, requests: Sequence[Reques
     "For each request, plans of exactly its length made of its trie's steps."
     scorer = make_scorer(model, [request.prompt for request in requests])
     rngs = [np.random.default_rng(stable_hash(search.seed, request.prompt)) for request in requests]
-    roots = [_to_next_choice(_Beam(0.0, spelling.write(r.done), r.done, r.trie), r) for r in requests]
+    roots = [_to_next_choice(_Beam(0.0, spelling.write(r.lead + r.done), r.done, r.trie), r) for r in requests]
     beams = [[root] * (search.width if search.sample else 1) for root in roots]
     while waiting := [
         (row, b) for row, r in enumerate(requests) for b in beams[row] if len(b.steps) < r.length and b.node.children
@@ -120,12 +121,13 @@ def _generation(model: Any, spelling: Spelling, search: Search, room: int) -> Ge
 def decode_free(
     model: Any,
     spelling: Spelling,
-    requests: Sequence[Request],  # All with the same `done` and `length`
+    requests: Sequence[Request],  # All of one `length`, and with as many tokens given
     search: Search,
     tokens: Sequence[Sequence[int]],  # For each request, the tokens that it may use
 ) -> list[Found]:
     "For each request, whatever the model writes, as plans of its length."
-    length, written = requests[0].length, spelling.write(requests[0].done)
+    length, starts = requests[0].length, [spelling.write(request.lead + request.done) for request in requests]
+    given = len(starts[0])
     allowed = torch.zeros(
         len(requests), model.get_output_embeddings().out_features, dtype=torch.bool, device=model.device
     )
@@ -139,18 +141,19 @@ def decode_free(
     prompts = spelling.tokenizer.pad({"input_ids": [list(r.prompt) for r in requests]}, return_tensors="pt")
     with torch.random.fork_rng():
         torch.manual_seed(stable_hash(search.seed, requests[0].prompt))
-        starts = torch.tensor([written] * len(requests), device=model.device)
         lines = model.generate(
-            **prompts.to(model.device), decoder_input_ids=starts, logits_processor=LogitsProcessorList([restrict])
+            **prompts.to(model.device),
+            decoder_input_ids=torch.tensor(starts, device=model.device),
+            logits_processor=LogitsProcessorList([restrict]),
         )
     found: list[Found] = []
     for request, own, group in zip(requests, tokens, lines.unflatten(0, (len(requests), -1)).tolist(), strict=True):
         ended = [
-            tuple(line[: line.index(spelling.end, len(written)) + 1] if spelling.end in line[len(written) :] else line)
+            tuple(line[: line.index(spelling.end, given) + 1] if spelling.end in line[given:] else line)
             for line in group
         ]
-        plans = [(*spelling.read(line), *[""] * length)[:length] for line in ended]
-        found.append(list(zip(plans, _log_probabilities(model, request, ended, len(written), own), strict=True)))
+        plans = [(*spelling.read(line)[len(request.lead) :], *[""] * length)[:length] for line in ended]
+        found.append(list(zip(plans, _log_probabilities(model, request, ended, given, own), strict=True)))
     return found
 
 

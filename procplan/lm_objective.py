@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
+
 from .decoding import Request
 from .prompts import Spelling, Tokens
 from .scorers import make_scorer
-from torch import Tensor
-
 from .training import Objective
 
 # %% ../nbs/63_lm_objective.ipynb #6e983bd0
@@ -36,8 +36,8 @@ def make_lesson(request: Request, plans: Counter[tuple[str, ...]], spelling: Spe
     "Merge the true middle steps of a prompt's windows."
     lesson = Lesson(request.prompt, {}, {}, plans.total())
     for plan, count in plans.items():
-        tokens, node = (*spelling.write(plan), spelling.end), request.trie
-        for at in range(len(spelling.opening), len(tokens)):
+        tokens, node = (*spelling.write(request.lead + plan), spelling.end), request.trie
+        for at in range(len(spelling.write(request.lead)), len(tokens)):
             prefix, token = tokens[:at], tokens[at]
             lesson.following.setdefault(prefix, Counter())[token] += count
             if at == len(tokens) - 1:

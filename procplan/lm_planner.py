@@ -13,18 +13,18 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
-from .bundles import bundle, unbundle
-from .decoding import Found, Request, Search, decode_constrained, decode_free
-from .lm_objective import LessonObjective, make_lesson
-from .prompts import PROMPTS, Spelling, Trie, write_prompt
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
+from .bundles import bundle, unbundle
 from .checkpoints import State
 from .data import Corpus, Window
+from .decoding import Found, Request, Search, decode_constrained, decode_free
 from .embeddings import SENTENCE_MODEL, embed, pretrained
 from .errors import InputError
+from .lm_objective import LessonObjective, make_lesson
 from .planning import Planner
 from .plans import Plan, Plans, Query
+from .prompts import PROMPTS, Spelling, Trie, write_prompt
 from .settings import within
 from .training import Recipe, device, fingerprint, shared_map, train
 
@@ -35,14 +35,15 @@ class LMConfig(Recipe):
 
     model: str = "facebook/bart-base"  # any sequence-to-sequence model, by name or folder
     prompt: Literal["taking", "list", "task", "short"] = "short"
+    lead_in: bool = True  # the decoder is shown the first step, so that each step follows the one before
     tokens: Literal["steps", "all"] = "steps"  # the softmax is over the tokens that steps use, or all
     spelling_weight: float = 0.2
     max_windows: int = within(12, 1)  # the most windows that one training example stands for
     dropout: bool = False
     freeze_embeddings: bool = True
     epochs: int = within(3, 1)
-    batch_size: int = within(16, 1)
-    lr: float = 1e-4
+    batch_size: int = within(8, 1)
+    lr: float = 6e-5
     validation: float = within(0.05, 0, 0.9)
     decoding: Literal["greedy", "beam", "sample"] = "beam"
     constraint: Literal["trie", "project", "free"] = "trie"
@@ -51,8 +52,22 @@ class LMConfig(Recipe):
     sentence_model: str = SENTENCE_MODEL
 
 
-_PAPER: dict[str, Any] = {"prompt": "task", "tokens": "all", "spelling_weight": 1.0, "max_windows": 1, "dropout": True}
-_PAPER |= {"freeze_embeddings": False, "epochs": 10, "lr": 1e-5, "weight_decay": 0.02, "schedule": "constant"}
+_PAPER: dict[str, Any] = {
+    "prompt": "task",
+    "lead_in": False,
+    "tokens": "all",
+    "spelling_weight": 1.0,
+    "max_windows": 1,
+    "dropout": True,
+}
+_PAPER |= {
+    "freeze_embeddings": False,
+    "epochs": 10,
+    "batch_size": 16,
+    "lr": 1e-5,
+    "weight_decay": 0.02,
+    "schedule": "constant",
+}
 _PAPER |= {"validation": 0.2, "constraint": "free", "candidates": "all"}
 
 # %% ../nbs/64_lm_planner.ipynb #b4b6a360
@@ -108,7 +123,7 @@ class LMPlanner(Planner):
         if (steps := self.allowed_steps(query)) not in self._tries:
             self._tries[steps] = Trie.of(steps, self.spelling)
         prompt, length = self.spelling.prompt(write_prompt(query, self.config.prompt)), (query.horizon or 2) - 2
-        return Request(prompt, length, self._tries[steps], query.done[:length])
+        return Request(prompt, length, self._tries[steps], query.done[:length], (query.start,) * self.config.lead_in)
 
     def _tokens(self, steps: Sequence[str]) -> Sequence[int]:
         if self.config.tokens == "all":
@@ -120,7 +135,8 @@ class LMPlanner(Planner):
         self.model.eval()
         requests, groups, found = [self.request(query) for query in queries], {}, {}  # type: ignore[var-annotated]
         for at in sorted(range(len(requests)), key=lambda at: len(requests[at].prompt)):
-            groups.setdefault((requests[at].length, requests[at].done), []).append(at)
+            given = 0 if constrained else len(self.spelling.write(requests[at].lead + requests[at].done))
+            groups.setdefault((requests[at].length, len(requests[at].done), given), []).append(at)
         size = max(1, (256 if constrained else 64) // max(search.width, 2))
         for batch in (group[at : at + size] for group in groups.values() for at in range(0, len(group), size)):
             asked = self.model, self.spelling, [requests[at] for at in batch], search

@@ -13,6 +13,7 @@ from difflib import SequenceMatcher, get_close_matches
 from functools import cached_property
 
 import numpy as np
+
 from .embeddings import embed
 from .errors import InputError
 
@@ -42,7 +43,7 @@ def _either(names: Iterable[str]) -> str:
     return " or ".join(f"'{name}'" for name in names)
 
 # %% ../nbs/05_matching.ipynb #df70307d
-MIN_SIMILARITY = 0.6  # cosine, under the default sentence model
+MIN_SIMILARITY = 0.5  # cosine, under the default sentence model
 
 
 class Matcher:

@@ -80,8 +80,7 @@ class Model:
         self.protocol, self.source = corpus.protocol, corpus.observations.source
         self.horizons, self.run = [int(length) for length in horizons], run
         self.learn(corpus)
-        origin = {"source": corpus.location or corpus.name, "seed": corpus.seed, **corpus.observations.origin}
-        self.trained_on = {"corpus": origin, "digest": corpus.digest, "videos": video_marks(corpus)}
+        self.trained_on = {"corpus": corpus.origin, "digest": corpus.digest, "videos": video_marks(corpus)}
         if run.folder and self.report.get("main_process", True):
             self.save(run.folder)
         return self

@@ -15,14 +15,15 @@ from typing import Any, Literal
 
 import torch
 from accelerate import Accelerator, PartialState
-from accelerate.utils import gather_object
+from accelerate.utils import DistributedDataParallelKwargs, gather_object
+from torch import Tensor, nn
+from tqdm.auto import tqdm
+
 from .data import Corpus, stable_hash
 from .errors import InputError, log
 from .planning import Run
 from .resuming import Progress, read_checkpoint, write_checkpoint
 from .settings import Settings, within
-from torch import Tensor, nn
-from tqdm.auto import tqdm
 
 # %% ../nbs/30_training.ipynb #ce6ee307
 @dataclass(frozen=True)
@@ -75,7 +76,10 @@ def _accelerator(recipe: Recipe) -> Accelerator:
             "no" if device().type != "cuda" else "bf16" if torch.cuda.get_device_capability()[0] >= 8 else "fp16"
         )
     try:
-        return Accelerator(mixed_precision=precision)
+        # Buffers hold the data, which every process already has.
+        return Accelerator(
+            mixed_precision=precision, kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)]
+        )
     except ValueError as error:
         raise InputError(f"Can't train with precision '{precision}' in this process: {error}") from error
 
