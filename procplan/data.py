@@ -108,6 +108,7 @@ class Observations(ABC):
 
     source: str  # "text", "features", "simulated" or "videos"
     origin: dict[str, Any]  # the arguments of `load_corpus` that give these observations again
+    encoder: str | None = None  # the model that made the features, where that is known
     digest: str = ""  # changes when the observations do
 
     def covers(self, procedure: Procedure) -> bool:

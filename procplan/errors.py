@@ -21,6 +21,7 @@ class InputError(ValueError):
 LIMITS = {
     "horizon": 100,
     "number of plans": 1000,
+    "number of samples": 100_000,
     "number of included steps": 8,  # exact inference doubles in cost with each one
     "length of a name": 1000,
     "number of steps in one task": 4000,

@@ -13,6 +13,7 @@ from html import escape
 from typing import Any
 
 import numpy as np
+
 from .data import Protocol, stable_hash
 from .errors import InputError
 
@@ -137,7 +138,14 @@ class Scores:
             bounds = "  (95%: {:.1f} to {:.1f})".format(*self.intervals[key]) if key in self.intervals else ""
             rows.append((label, f"{getattr(self, key):.2f}{bounds}"))
         rows.append(("error by position", " ".join(f"{error:.1f}" for error in self.error_by_position)))
-        for key, value in self.details.items():
+        for key, gain in self.details.get("paired", {}).items():
+            rows.append(
+                (
+                    f"{METRICS[key]} gain",
+                    "{:+.2f}  (95%: {:+.1f} to {:+.1f})".format(gain["difference"], *gain["interval"]),
+                )
+            )
+        for key, value in ((key, value) for key, value in self.details.items() if key != "paired"):
             rows.append((key.replace("_", " "), f"{value:.3f}" if isinstance(value, float) else str(value)))
         return [*rows, ("signature", self.signature)]
 

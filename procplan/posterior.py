@@ -14,12 +14,12 @@ from functools import cached_property
 from itertools import islice
 
 import numpy as np
-from .chains import Chain, Path, Smoothing, count_runs
-from .lattice import Lattice, log_sum
-from .search import best_paths
 
+from .chains import Chain, Path, Smoothing, count_runs
 from .errors import check_limit
+from .lattice import Lattice, log_sum
 from .plans import Plan
+from .search import best_paths
 from .vocabulary import Vocabulary
 
 # %% ../nbs/43_posterior.ipynb #97ab4eec
@@ -152,6 +152,7 @@ class Posterior:
 
     def sample(self, n: int, seed: int = 0) -> list[Plan]:
         "`n` independent draws."
+        check_limit("number of samples", n)
         rng = np.random.default_rng(seed)
         parts = [self.parts[at] for at in rng.choice(len(self.parts), n, p=list(self.tasks.values()))]
         return [self.plan([part.task.steps[step] for step in part.sample(rng)]) for part in parts]

@@ -12,12 +12,13 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from .checkpoints import CHECKPOINT, FORMAT, State, replacing
-from .errors import InputError, log
-from .planning import Run
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
+
+from .checkpoints import FORMAT, State, replacing
+from .errors import InputError, log
+from .planning import Run
 
 # %% ../nbs/29_resuming.ipynb #a634a614
 @dataclass
@@ -33,9 +34,9 @@ class Progress:
 
 
 def write_checkpoint(
-    folder: Path, identity: dict, weights: dict[str, nn.Parameter], optimizer: Any, scaler: Any, progress: Progress
+    path: Path, identity: dict, weights: dict[str, nn.Parameter], optimizer: Any, scaler: Any, progress: Progress
 ) -> None:
-    "Replace the checkpoint in `folder`."
+    "Replace the checkpoint at `path`."
     groups = {"weights": weights, "best": progress.best} | {
         str(n): s for n, s in optimizer.state_dict()["state"].items()
     }
@@ -44,7 +45,7 @@ def write_checkpoint(
     }
     position = {key: value for key, value in vars(progress).items() if key != "best"}
     facts = {"format": FORMAT, "identity": identity, "progress": position, "scaler": scaler and scaler.state_dict()}
-    with replacing(folder / CHECKPOINT) as scratch:
+    with replacing(path) as scratch:
         save_file({key: t.detach().contiguous() for key, t in tensors.items()}, scratch, {"run": json.dumps(facts)})
 
 # %% ../nbs/29_resuming.ipynb #6a7f3e1c
@@ -52,7 +53,7 @@ def read_checkpoint(
     run: Run, identity: dict, weights: dict[str, nn.Parameter], optimizer: Any, scaler: Any
 ) -> Progress | None:
     "Put the weights and optimiser back as they were; None if the run starts from the beginning."
-    if run.folder is None or not (path := run.folder / CHECKPOINT).exists():
+    if run.folder is None or not (path := run.checkpoint).exists():
         return None
     if not run.resume:
         log.warning(f"Training from the start, which replaces {path}. Use --resume to go on from it.")

@@ -176,14 +176,14 @@ def train(
             progress.seconds, clock = progress.seconds + time.monotonic() - clock, time.monotonic()
             if run.folder and accelerator.is_main_process and (save_due or progress.step == steps):
                 _finite(sum(weight.sum().item() for weight in weights.values()), progress.step)
-                write_checkpoint(run.folder, identity, weights, optimizer, accelerator.scaler, progress)
+                write_checkpoint(run.checkpoint, identity, weights, optimizer, accelerator.scaler, progress)
                 saved_at = time.monotonic()
     objective.load_state_dict(progress.best, strict=False)
     objective.eval()
     accelerator.wait_for_everyone()
     accelerator.free_memory()
     report = {"history": progress.history, "best_epoch": progress.best_epoch, "seconds": round(progress.seconds, 1)}
-    return report | {"examples": objective.size, "main_process": accelerator.is_main_process}
+    return report | {"examples": objective.size}
 
 
 def _finite(value: float, step: int) -> float:
