@@ -12,16 +12,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from .features import as_observation
-from .task_graph import GraphConfig, TaskGraph
 
 from .checkpoints import State
 from .data import Corpus, stable_hash
 from .embeddings import embed
 from .errors import InputError
+from .features import as_observation
 from .planning import Planner
 from .plans import Plan, Plans, Query
 from .settings import Settings, within
+from .task_graph import GraphConfig, TaskGraph
 
 # %% ../nbs/46_baselines.ipynb #d7766b75
 @dataclass(frozen=True)

@@ -12,20 +12,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from .errors import InputError
 
 # %% ../nbs/04_embeddings.ipynb #68409036
 def pretrained(
     loader: Any,  # A transformers class with `from_pretrained`
     name: str,  # A Hugging Face name or a folder
+    **options: Any,
 ) -> Any:
     "Load a model, tokenizer or processor."
     from transformers.utils import logging
 
     logging.set_verbosity_error()
     try:
-        return loader.from_pretrained(name, trust_remote_code=False)
-    except (OSError, ValueError) as error:
+        return loader.from_pretrained(name, trust_remote_code=False, **options)
+    except (OSError, ValueError, TypeError) as error:
         advice = "" if Path(name).exists() else " Check the name and the connection, or give a folder that holds it."
         raise InputError(f"Can't load the model '{name}': {str(error).splitlines()[0]}{advice}") from error
 

@@ -34,6 +34,7 @@ class LMConfig(Recipe):
     "Settings of the language-model planner."
 
     model: str = "facebook/bart-base"  # any sequence-to-sequence model, by name or folder
+    layers: int = 0  # BART only: keep this many layers of the encoder and of the decoder; 0 for all
     prompt: Literal["taking", "list", "task", "short"] = "short"
     lead_in: bool = True  # the decoder is shown the first step, so that each step follows the one before
     tokens: Literal["steps", "all"] = "steps"  # the softmax is over the tokens that steps use, or all
@@ -41,7 +42,7 @@ class LMConfig(Recipe):
     max_windows: int = within(12, 1)  # the most windows that one training example stands for
     dropout: bool = False
     freeze_embeddings: bool = True
-    epochs: int = within(3, 1)
+    epochs: int = within(3, 0)  # 0: the pretrained model as it is
     batch_size: int = within(8, 1)
     lr: float = 6e-5
     validation: float = within(0.05, 0, 0.9)
@@ -88,7 +89,8 @@ class LMPlanner(Planner):
     def learn(self, corpus: Corpus) -> None:
         config, self.horizons = self.config, self.horizons or [3, 4]
         corpus.sequences(self.horizons)  # refuses several horizons under the by-window split
-        self._attach(pretrained(AutoModelForSeq2SeqLM, config.model), pretrained(AutoTokenizer, config.model))
+        depth = dict.fromkeys(("encoder_layers", "decoder_layers"), config.layers) if config.layers else {}
+        self._attach(pretrained(AutoModelForSeq2SeqLM, config.model, **depth), pretrained(AutoTokenizer, config.model))
         self.model.get_input_embeddings().requires_grad_(not config.freeze_embeddings)
         learn, held = (self._merged(part) for part in corpus.carve_validation(config.validation))
         if not learn:

@@ -9,9 +9,9 @@ __all__ = ['WIDTH', 'TARGET_ACCURACY', 'MARGIN', 'SimulatedFeatures']
 from collections.abc import Sequence
 
 import numpy as np
-from .features import StepFeatures
 
 from .data import Procedure, stable_hash
+from .features import StepFeatures
 
 # %% ../nbs/25_simulated.ipynb #187c4b97
 WIDTH, TARGET_ACCURACY = 64, 0.6
@@ -34,7 +34,7 @@ def _noise_level(prototypes: np.ndarray, counts: np.ndarray, rng: np.random.Gene
     return level
 
 
-MARGIN = 0.06  # the nearest mean is the ideal probe here, and a fitted one falls short of it
+MARGIN = 0.14  # the nearest mean is the ideal probe here, and a fitted one falls short of it
 
 
 class SimulatedFeatures(StepFeatures):

@@ -14,15 +14,15 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from .lattice import Completions, Lattice, log_sum
-from .posterior import Blend, Posterior, TaskModel, TaskPosterior
-from .probe import LinearProbe, ProbeConfig
 
 from .checkpoints import State
 from .data import Corpus
 from .errors import LIMITS, InputError
+from .lattice import Completions, Lattice, log_sum
 from .planning import Planner, from_state, kind_of, make_query
 from .plans import Plan, Plans, Query
+from .posterior import Blend, Posterior, TaskModel, TaskPosterior
+from .probe import LinearProbe, ProbeConfig
 from .settings import within
 
 # %% ../nbs/45_task_graph.ipynb #3484deee
