@@ -15,6 +15,7 @@ setup(
     description=settings["description"],
     long_description=(here / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
+    url=settings["repository"] or None,
     keywords=settings["keywords"].split(),
     license_expression=settings["license"],
     python_requires=f">={settings['min_python']}",

@@ -33,9 +33,9 @@ class Smoothing(Settings):
     "How a chain is estimated."
 
     order: int = within(3, 1, 3)  # the longest context
-    k1: float = within(4.0, 1e-6)  # how many observations the shorter context is worth, by context length
-    k2: float = within(32.0, 1e-6)
-    k3: float = within(20.0, 1e-6)
+    k1: float = within(3.0, 1e-6)  # how many observations the shorter context is worth, by context length
+    k2: float = within(16.0, 1e-6)
+    k3: float = within(40.0, 1e-6)
     damping: float = within(0.7, 0, 1)
     endings: bool = True  # whether ending counts as an outcome
 

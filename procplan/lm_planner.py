@@ -92,7 +92,7 @@ class LMPlanner(Planner):
         depth = dict.fromkeys(("encoder_layers", "decoder_layers"), config.layers) if config.layers else {}
         self._attach(pretrained(AutoModelForSeq2SeqLM, config.model, **depth), pretrained(AutoTokenizer, config.model))
         self.model.get_input_embeddings().requires_grad_(not config.freeze_embeddings)
-        learn, held = (self._merged(part) for part in corpus.carve_validation(config.validation))
+        learn, held = (self.merged_windows(part) for part in corpus.carve_validation(config.validation))
         if not learn:
             raise InputError(f"No training procedure has steps between its endpoints at horizon {self.horizons}.")
         lessons = [make_lesson(self.request(query), plans, self.spelling) for query, plans in learn.items()]
@@ -100,7 +100,8 @@ class LMPlanner(Planner):
         objective = LessonObjective(self.model, lessons, self._tokens(()), lambda: self._success(held), *options)
         self.report = train(objective, config, self.run, fingerprint(config, corpus, self.horizons))
 
-    def _merged(self, corpus: Corpus) -> dict[Query, Counter[tuple[str, ...]]]:
+    def merged_windows(self, corpus: Corpus) -> dict[Query, Counter[tuple[str, ...]]]:
+        "The true middle steps of all windows, counted by their query."
         merged: dict[Query, Counter[tuple[str, ...]]] = {}
         for window in (w for horizon in self.horizons if horizon > 2 for w in corpus.windows(horizon)):
             merged.setdefault(self._query(window), Counter())[window.steps[1:-1]] += 1

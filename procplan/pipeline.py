@@ -52,6 +52,11 @@ class Pipeline(Planner):
         )
         self.report = {"perceiver": self.perceiver.report, "planner": self.planner.report}
 
+    def understand(self, query: Query) -> tuple[Query, list[str]]:
+        query, notes = super().understand(query)
+        self.perceiver.check(query)
+        return query, notes
+
     def read(self, queries: Sequence[Query]) -> list[Query]:
         "The queries as the planner gets them."
         seen = [at for at, query in enumerate(queries) if {kind_of(query.start), kind_of(query.goal)} != {"text"}]

@@ -178,6 +178,9 @@ class Perceiver(Model, ABC):
     def perceive(self, queries: Sequence[Query]) -> list[tuple[Reading, Reading]]:
         "For each query, the weight of each step as the first and as the last."
 
+    def check(self, query: Query) -> None:
+        "Refuse observations that `perceive` would fail on, so that one bad query doesn't stop a batch."
+
 
 def best_guess(end: Any) -> Any:
     "The likeliest step of an uncertain reading; any other endpoint as it is."

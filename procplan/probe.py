@@ -12,12 +12,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from .features import as_observation
 
 from .checkpoints import State
 from .data import Corpus
 from .errors import InputError
-from .planning import Perceiver, Reading
+from .features import as_observation
+from .planning import Perceiver, Reading, kind_of
 from .plans import Query
 from .settings import Settings, within
 
@@ -68,7 +68,13 @@ class LinearProbe(Perceiver):
         return dict(zip((self.vocabulary.steps[step] for step in steps), (shares / shares.sum()).tolist(), strict=True))
 
     def perceive(self, queries: Sequence[Query]) -> list[tuple[Reading, Reading]]:
-        return [(self.read(query.start, "start"), self.read(query.goal, "goal")) for query in queries]
+        def reading(end: Any, role: str) -> Any:
+            return end if kind_of(end) == "text" else self.read(end, role)
+
+        return [(reading(query.start, "start"), reading(query.goal, "goal")) for query in queries]
+
+    def check(self, query: Query) -> None:
+        self.perceive([query])
 
     def store(self, state: State) -> None:
         state.arrays |= self.arrays

@@ -141,6 +141,10 @@ class DoubleRetrieval(Perceiver):
             return ends
         return torch.from_numpy(np.array([as_observation(end, self.shape[0]) for end in ends])).to(device())
 
+    def check(self, query: Query) -> None:
+        if {kind_of(query.start), kind_of(query.goal)} != {"text"}:
+            self._inputs([query.start, query.goal])
+
     @torch.no_grad()
     def _read(self, queries: Sequence[Query]) -> list[tuple[Reading, Reading]]:
         readings, steps, size = [], self.vocabulary.steps, 256 if self.sees == "features" else 8

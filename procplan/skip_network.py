@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 import torch
-from .accumulator import Accumulator, start_as_linear, sub_chain_mask
-from .decoders import ReadableDecoders, StackedLinear, SubChainDecoders
 from torch import Tensor, nn
 
+from .accumulator import Accumulator, start_as_linear, sub_chain_mask
+from .decoders import ReadableDecoders, StackedLinear, SubChainDecoders
 from .errors import InputError
 from .settings import within
 from .training import Recipe
@@ -28,6 +28,7 @@ class SkipPlanConfig(Recipe):
     memory: int = within(32, 1)
     dropout: float = within(0.0, 0, 0.9)
     gamma: float = 1.5
+    coin_gamma: float = 0.0  # the gamma on COIN, where the paper uses plain cross-entropy
     time_layer: Literal["mlp", "conv", "linear", "mean"] = "mlp"
     decouple: bool = True  # false: one decoder for the whole chain, and no accumulator
     sub_chain: int = 0  # t from 2 to T-1: one decoder that learns only (a_1, a_t, a_T), for Table 3

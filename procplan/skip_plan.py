@@ -8,16 +8,15 @@ __all__ = ['SkipPlanObjective', 'best_products', 'SkipPlan']
 # %% ../nbs/53_skip_plan.ipynb #666dde42
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from .accumulator import focal_loss, sub_chain_loss
-from .skip_network import PAPER, SkipPlanConfig, SkipPlanNetwork
-from .tensors import WindowTensors
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .accumulator import focal_loss, sub_chain_loss
 from .checkpoints import State
 from .data import Corpus
 from .embeddings import embed
@@ -26,6 +25,8 @@ from .features import as_observation
 from .planning import Planner
 from .plans import Plan, Plans, Query
 from .resuming import load_network, network_state
+from .skip_network import PAPER, SkipPlanConfig, SkipPlanNetwork
+from .tensors import WindowTensors
 from .training import Objective, device, fingerprint, shared_map, train
 
 # %% ../nbs/53_skip_plan.ipynb #38545c5a
@@ -98,7 +99,8 @@ class SkipPlan(Planner):
         self.horizons = self.horizons or [3]
         if len(self.horizons) > 1 or self.horizons[0] < 3:
             raise InputError("Skip-Plan is trained for one horizon, of at least 3. For any horizon, use task-graph.")
-        config, index, given = self.config, self.vocabulary.index, self.source == "text"
+        config = replace(self.config, gamma=self.config.coin_gamma) if corpus.name == "coin" else self.config
+        index, given = self.vocabulary.index, self.source == "text"
         texts = embed(self.vocabulary.steps, config.text_encoder) if given or config.state_supervision else None
         data = WindowTensors(corpus, self.horizons, config.validation, index, texts if given else None)
         self._build(data.table.shape[-1])

@@ -98,7 +98,7 @@ def show(rows: pd.DataFrame, view: Any = None, metrics: Sequence[str] = ("sr",),
     if view is None:
         display(*(Markdown(table.markdown()) for table in tables(records, metrics, by)))
     elif isinstance(view, pd.DataFrame):
-        display(view.round(3 if view.select_dtypes("number").abs().max().max() < 10 else 2))
+        display(view.round(2))
     else:
         import matplotlib.pyplot as plt
 

@@ -108,10 +108,10 @@ class TaskGraph(Planner):
 
     def _seen(self, query: Query) -> Query:
         "The query with any features read as steps."
-        if self.perceiver is None:
+        if self.perceiver is None or {kind_of(query.start), kind_of(query.goal)} == {"text"}:
             return query
-        ends = {name: end for name in ("start", "goal") if kind_of(end := getattr(query, name)) == "features"}
-        return replace(query, **{name: self.perceiver.read(end, name) for name, end in ends.items()})  # type: ignore[arg-type]
+        [(start, goal)] = self.perceiver.perceive([query])
+        return replace(query, start=start, goal=goal)
 
     def _candidates(self, query: Query) -> list[TaskModel]:
         "The tasks that have the required steps and misread the fewest endpoints."

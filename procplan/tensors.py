@@ -66,7 +66,7 @@ class WindowTensors(nn.Module):
     def batch(self, indices: Tensor, blend: float = 0.0) -> tuple[Tensor, Tensor, Tensor]:
         "Starts, goals and true steps. With `blend`, up to that share of each observation is a random other one."
         indices = indices.to(self.table.device, non_blocking=True)
-        rows = self.table[self.ends[indices]]
+        rows = self.table.index_select(0, self.ends[indices].flatten()).unflatten(0, (-1, 2))
         if blend:
             others = self.table[self.ends[torch.randint_like(indices, self.size)]]
             rows = rows.lerp(others, blend * torch.rand_like(rows[:, :, :1, :1]))

@@ -1,0 +1,65 @@
+import os
+import shlex
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from procplan.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+WAYS = ["boil pour steep stir drink", "boil steep pour drink", "boil pour steep steep drink"]
+STEPS = ["boil", "pour", "steep", "stir", "drink"]
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("PROCPLAN_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("PROCPLAN_DATA", "missing"))
+    if not all((folder / name).is_dir() for name in ("crosstask", "coin", "niv", "50salads")):
+        pytest.skip("needs the public data: set PROCPLAN_DATA")
+    return folder
+
+
+@pytest.fixture
+def cli(capsys, caplog):
+    """Run a command line in this process; check its status and return what it wrote."""
+
+    def run(line, status=0):
+        capsys.readouterr()
+        caplog.clear()
+        returned = main(shlex.split(line))
+        out, err = capsys.readouterr()
+        assert returned == status, err
+        return SimpleNamespace(out=out, err=err + caplog.text)
+
+    return run
+
+
+@pytest.fixture
+def tea(tmp_path):
+    """Twelve videos of four-second steps, with features that show the step plainly."""
+    rng, rows = np.random.default_rng(0), ["video,task,step,start,end,split"]
+    (features := tmp_path / "features").mkdir()
+    for n in range(12):
+        steps = WAYS[n % 3].split()
+        rows += [f"v{n},tea,{s},{4 * t + 1},{4 * t + 3},{'train' if n < 9 else 'test'}" for t, s in enumerate(steps)]
+        seconds = np.eye(7)[[STEPS.index(step) for step in steps]].repeat(4, 0)
+        np.save(features / f"v{n}.npy", seconds + 0.05 * rng.standard_normal(seconds.shape))
+    (table := tmp_path / "steps.csv").write_text("\n".join(rows))
+    return SimpleNamespace(table=table, features=features, flags=f"--data {table} --features {features}")
+
+
+@pytest.fixture(scope="session")
+def bart(tmp_path_factory):
+    from procplan.miniatures import miniature_bart
+
+    return miniature_bart(STEPS, tmp_path_factory.mktemp("bart"))

@@ -1,0 +1,62 @@
+"""From a folder of videos and a table of steps to a plan from two new pictures."""
+
+import json
+
+import numpy as np
+import pytest
+from conftest import STEPS, WAYS
+from PIL import Image
+
+from procplan.frames import write_video
+from procplan.miniatures import miniature_blip, miniature_encoder
+
+COLOURS = dict(zip(STEPS, [(220, 30, 30), (30, 200, 30), (30, 30, 220), (230, 230, 40), (20, 20, 20)], strict=True))
+
+
+@pytest.fixture
+def videos(tmp_path):
+    """Each step has its colour, for the four seconds that the `tea` table gives it."""
+    (folder := tmp_path / "videos").mkdir()
+    for n in range(12):
+        colours = np.repeat([COLOURS[step] for step in WAYS[n % 3].split()], 4, 0)
+        write_video(folder / f"v{n}.mp4", enumerate(np.full((32, 48, 3), c + n, np.uint8) for c in colours))
+    for step in ("boil", "drink"):
+        Image.new("RGB", (90, 120), COLOURS[step]).save(tmp_path / f"{step}.JPG")
+    return folder
+
+
+def plan(cli, folder, start="boil.JPG", goal="drink.JPG"):
+    answer = cli(f"plan --model {folder}/m --start {folder}/{start} --goal {folder}/{goal} --task tea --json").out
+    return json.loads(answer)["plans"][0]["steps"]
+
+
+@pytest.mark.parametrize("method", ["skip-plan --epochs 60", "retrieval --epochs 30", "task-graph"])
+def test_through_features(cli, tea, videos, tmp_path, method):
+    (videos / "broken.mov").write_bytes((videos / "v0.mp4").read_bytes()[:300])
+    extract = f"features {videos} --out {tmp_path}/f --encoder {miniature_encoder(tmp_path / 'encoder')}"
+    assert "12 written, 0 skipped, 1 broken" in cli(extract).out and "0 written, 12 skipped" in cli(extract).out
+    cli(f"train {method} --data {tea.table} --features {tmp_path}/f --horizon 4 --out {tmp_path}/m")
+    assert plan(cli, tmp_path)[::3] == plan(cli, tmp_path, "videos/v1.mp4", "videos/v1.mp4")[::3] == ["boil", "drink"]
+
+
+@pytest.mark.parametrize("frames", ["", "--montage"])
+def test_end_to_end_on_frames(cli, tea, videos, tmp_path, frames):
+    settings = f"--set backbone={miniature_blip(STEPS, tmp_path / 'blip')} --set lr=2e-3 --set batch_size=4 --epochs 8"
+    cli(f"train retrieval --data {tea.table} --videos {videos} {frames} --horizon 4 {settings} --out {tmp_path}/m")
+    scores = json.loads(cli(f"evaluate --model {tmp_path}/m --json").out)
+    assert scores["source"] == "videos" and scores["error_by_position"][0] == 0
+    assert plan(cli, tmp_path)[::3] == ["boil", "drink"]
+
+
+def test_zero_shot_from_two_photos(cli, tmp_path):
+    steps = ["paint it red", "let it dry", "paint it blue"]
+    (tmp_path / "own.jsonl").write_text("\n".join(json.dumps({"task": "paint", "steps": s}) for s in (steps, steps[::-1])))
+    for colour in ("red", "blue"):
+        Image.new("RGB", (64, 64), colour).save(tmp_path / f"{colour}.jpg")
+    line = f"plan --data {tmp_path}/own.jsonl --start {tmp_path}/blue.jpg --goal {tmp_path}/red.jpg --task paint --json"
+    assert json.loads(cli(line).out)["plans"][0]["steps"] == steps[::-1]
+
+
+def test_a_picture_past_the_limit(cli, tmp_path):
+    Image.new("1", (13000, 12000)).save(path := tmp_path / "huge.png")
+    assert "the limit is 150" in cli(f"plan --start {path} --goal {path}", status=2).err

@@ -1,0 +1,56 @@
+"""Two processes under `accelerate launch` against one."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import numpy as np
+
+from procplan.checkpoints import read_model
+
+PROGRAM = """
+import shlex, sys
+from accelerate import PartialState
+from procplan.cli import main
+
+for line in sys.argv[1:]:
+    assert main(shlex.split(line)) == 0
+    assert PartialState().num_processes == 2
+    PartialState().wait_for_everyone()
+"""
+
+
+def test_two_processes_train_and_score_as_one(cli, tea, bart, tmp_path):
+    # Nothing random, so that the runs can be compared. Batches of five split unevenly, and some hold one example.
+    shared = "--horizon 3 --epochs 3 --set batch_size=5 --set optimizer=sgd --set lr=0.02 --set validation=0.2"
+    methods = {
+        "skip-plan": f"{tea.flags} --set blend=0",
+        "lm": f"--data {tea.table} --set model={bart}",
+        "retrieval": f"{tea.flags} --set blend=0",
+        "language-first": f"{tea.flags} --set blend=0 --set model={bart}",
+    }
+
+    def lines(folder):
+        for method, flags in methods.items():
+            yield f"train {method} {flags} {shared} --out {tmp_path}/{folder}/{method}"
+            yield f"evaluate --model {tmp_path}/{folder}/{method} --json"
+
+    (tmp_path / "program.py").write_text(PROGRAM)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launch = f"-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}"
+    command = [sys.executable, *launch.split(), tmp_path / "program.py", *lines("two")]
+    done = subprocess.run(command, env=os.environ | {"ACCELERATE_USE_CPU": "true"}, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stderr[-3000:]
+
+    one, two = (
+        [json.loads(line) for line in text.splitlines() if line.startswith("{")]
+        for text in ("".join(cli(line).out for line in lines("one")), done.stdout)
+    )
+    assert len(one) == len(two) == len(methods)
+    for method, alone, together in zip(methods, one, two, strict=True):
+        assert all(alone[key] == together[key] for key in ("n", "sr", "macc", "miou", "signature")), method
+        first, second = (read_model(tmp_path / folder / method).arrays for folder in ("one", "two"))
+        assert all(np.allclose(first[key], second[key], atol=1e-4) for key in first), method

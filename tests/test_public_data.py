@@ -1,0 +1,59 @@
+"""The readers and baselines against the published counts and reference figures."""
+
+from functools import cache
+
+import pytest
+
+from procplan import CountTable, FirstOrderChain, TaskGraph, evaluate, load_corpus
+from procplan.benchmark import Case, load_folds
+from procplan.downloads import SOURCES, content_digest
+from procplan.records import json_values
+
+pytestmark = pytest.mark.usefixtures("public_data")
+corpus_named = cache(load_corpus)
+
+WINDOWS = {
+    "crosstask": [(10892, 4567), (9081, 3814), (7393, 3124), (5897, 2511)],
+    "coin": [(13698, 5571), (8537, 3391), (5252, 2029), (3395, 1309)],
+    "niv": [(697, 270), (598, 228)],
+}
+
+
+@pytest.mark.parametrize(
+    "name, sizes", [("crosstask", (1943, 805, 18, 105)), ("coin", (7064, 3006, 178, 739)), ("niv", (100, 42, 5, 48))]
+)
+def test_counts(name, sizes, public_data):
+    corpus = corpus_named(name)
+    assert (len(corpus.train), len(corpus.test), len(corpus.tasks), len(corpus.steps)) == sizes
+    for horizon, expected in enumerate(WINDOWS[name], 3):
+        assert (len(corpus.train.windows(horizon)), len(corpus.test.windows(horizon))) == expected
+    assert content_digest(name, public_data / name) == SOURCES[name].digest
+
+
+def test_steps_per_task():
+    assert [len(corpus_named(name).under(identity="task").steps) for name in ("crosstask", "coin")] == [133, 765]
+
+
+def test_padded_windows_are_those_that_kepp_released(public_data):
+    released = [(r["video"], tuple(r["true"])) for _, r in json_values(public_data / "crosstask/perceived_endpoints_T4.jsonl")]
+    assert sorted(released) == sorted((w.video, w.steps) for w in corpus_named("crosstask").under(short="pad").test.windows(4))
+
+
+@pytest.mark.parametrize("name, chain, table, ceiling", [("crosstask", 37.91, 38.12, 53.33), ("coin", 49.19, 50.25, 75.85)])
+def test_reference_figures(name, chain, table, ceiling):
+    corpus = corpus_named(name)
+
+    def success(method, part):
+        return evaluate(method().fit(part), corpus.test, 4).sr
+
+    # Ties between equally frequent windows may be broken otherwise than in the reference.
+    assert success(FirstOrderChain, corpus.train) == pytest.approx(chain, abs=0.7)
+    assert success(CountTable, corpus.train) == pytest.approx(table, abs=0.7)
+    assert success(CountTable, corpus.test) == pytest.approx(ceiling, abs=0.01)
+    scores = evaluate(TaskGraph().fit(corpus.train), corpus.test, 4)
+    assert scores.sr > table - 0.3 and scores.details["ece"] < 0.05
+
+
+def test_planning_from_real_video_features():
+    scores = Case("task-graph", 3).score(load_folds("50salads"))
+    assert (scores.n, scores.source) == (798, "features") and scores.sr > 30

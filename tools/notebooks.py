@@ -1,0 +1,130 @@
+"""Run notebooks, store their outputs, and keep the tutorials' set-up in step with settings.ini.
+
+python -m tools.notebooks outputs [NOTEBOOK...]
+python -m tools.notebooks sync
+"""
+
+import copy
+import json
+import multiprocessing
+import os
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from configparser import ConfigParser
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+ROOT = Path(__file__).resolve().parent.parent
+NOTEBOOKS = sorted((ROOT / "nbs").glob("*.ipynb"))
+Notebook = dict[str, Any]
+
+SET_UP = '''\
+# Set-up. On Colab this installs procplan beside the torch that is there; elsewhere it installs nothing.
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+REPOSITORY = "{repository}"
+USE_DRIVE = False  # keep runs and features on Google Drive, so that training resumes after a disconnect
+
+home = Path(".")
+if "google.colab" in sys.modules:
+    if not find_spec("procplan"):
+        assert REPOSITORY, "Set REPOSITORY to the address of procplan's git repository."
+        subprocess.run([sys.executable, "-m", "pip", "install", f"procplan[vision] @ git+{{REPOSITORY}}"], check=True)
+    if USE_DRIVE:
+        from google.colab import drive
+
+        drive.mount("/content/drive")
+        home = Path("/content/drive/MyDrive/procplan")'''
+
+
+def is_tutorial(path: Path) -> bool:
+    return "# Set-up." in path.read_text(encoding="utf-8")
+
+
+def with_repository(notebook: Notebook, name: str, repository: str | None = None) -> Notebook:
+    """A tutorial with the shared set-up cell, and a Colab link if the repository is on GitHub."""
+    if repository is None:
+        (settings := ConfigParser()).read(ROOT / "settings.ini", encoding="utf-8")
+        repository = settings["DEFAULT"]["repository"]
+    cells = [cell for cell in copy.deepcopy(notebook["cells"]) if cell["id"] != "colab-link"]
+    [at] = [at for at, cell in enumerate(cells) if "".join(cell["source"]).startswith("# Set-up.")]
+    cells[at]["source"] = SET_UP.format(repository=repository).splitlines(keepends=True)
+    if project := repository.removesuffix(".git").partition("github.com/")[2]:
+        link = f"[Open in Colab](https://colab.research.google.com/github/{project}/blob/main/nbs/{name})"
+        cells.insert(at, {"cell_type": "markdown", "id": "colab-link", "metadata": {}, "source": [link]})
+    return notebook | {"cells": cells}
+
+
+def fresh_process() -> Any:
+    """A context whose processes start with the slow imports done and nothing else."""
+    if "forkserver" not in multiprocessing.get_all_start_methods():
+        return multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    slow = ["transformers.models.bart.modeling_bart", "transformers.models.auto.processing_auto", "accelerate"]
+    context.set_forkserver_preload([*slow, "seaborn", "sklearn.linear_model", "nbdev.showdoc", "execnb.shell", "pytest"])
+    return context
+
+
+def _run_here(path: Path) -> list[list[dict]]:
+    from execnb.nbio import read_nb
+    from execnb.shell import CaptureShell
+
+    os.chdir(path.parent)
+    notebook, shell = read_nb(path), CaptureShell()
+    try:
+        shell.run_all(notebook, exc_stop=True, preproc=lambda cell: "#| eval: false" in cell.source)
+    except BaseException:
+        raise RuntimeError(shell.prettytb(fname=path)) from None
+    return json.loads(json.dumps([cell.get("outputs", []) for cell in notebook.cells]))
+
+
+def _run_in_kernel(path: Path) -> list[list[dict]]:
+    import nbclient
+    import nbformat
+
+    with TemporaryDirectory() as folder:
+        notebook = nbclient.execute(nbformat.read(path, 4), cwd=folder, timeout=600)
+    return [cell.get("outputs", []) for cell in notebook.cells]
+
+
+def execute(path: Path) -> list[list[dict]]:
+    """Each cell's outputs. A tutorial gets a new kernel in an empty folder, as it would on Colab."""
+    if is_tutorial(path):
+        return _run_in_kernel(path)
+    with ProcessPoolExecutor(1, fresh_process()) as pool:
+        return pool.submit(_run_here, path).result()
+
+
+def _write(path: Path, notebook: Notebook) -> None:
+    path.write_text(json.dumps(notebook, indent=1, sort_keys=True, ensure_ascii=False) + "\n", encoding="utf-8")
+
+
+def store_outputs(path: Path) -> None:
+    """Run a notebook and keep what a reader should see: no warnings, progress bars or widget state."""
+    notebook = json.loads(path.read_bytes())
+    for cell, outputs in zip(notebook["cells"], execute(path), strict=True):
+        if cell["cell_type"] == "code":
+            source = "".join(cell["source"])
+            made_with_the_site = "#| exec_doc" in source or source.startswith("show_doc")
+            kept = [o for o in outputs if o.get("name") != "stderr" and "jupyter.widget" not in json.dumps(o)]
+            for output in kept:
+                output.update({"execution_count": None} if "execution_count" in output else {})
+            cell["outputs"] = [] if made_with_the_site else kept
+    _write(path, notebook)
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "sync":
+        for tutorial in filter(is_tutorial, NOTEBOOKS):
+            _write(tutorial, with_repository(json.loads(tutorial.read_bytes()), tutorial.name))
+    else:
+        from tools.notebooks import store_outputs as importable  # child processes can't import `__main__`'s
+
+        with ThreadPoolExecutor(2) as workers:
+            runs = {path: workers.submit(importable, Path(path).resolve()) for path in sys.argv[2:] or NOTEBOOKS}
+        failures = [f"{path}: {run.exception()}" for path, run in runs.items() if run.exception()]
+        sys.exit("\n".join(failures) or None)
