@@ -34,13 +34,22 @@ class SkipPlanConfig(Recipe):
     sub_chain: int = 0  # t from 2 to T-1: one decoder that learns only (a_1, a_t, a_T), for Table 3
     state_supervision: bool = False
     text_encoder: str = "hashed"  # embeds steps, as observations or as states; or a Sentence-BERT model
-    blend: float = within(0.6, 0, 1)  # in training, up to this much of features comes from another window's
-    epochs: int = within(20, 1)
+    blend: float = within(0.6, 0, 1)  # augmentations of features: see `WindowTensors`
+    swap: float = within(0.8, 0, 1)
+    epochs: int = 0  # 0: enough to see 120,000 windows, but from 10 to 40
     batch_size: int = within(64, 1)
     lr: float = 3e-3
 
 
-PAPER: dict[str, Any] = {"width": 1024, "heads": 16, "memory": 128, "dropout": 0.1, "blend": 0.0, "batch_size": 256}
+PAPER: dict[str, Any] = {
+    "width": 1024,
+    "heads": 16,
+    "memory": 128,
+    "dropout": 0.1,
+    "blend": 0.0,
+    "swap": 0.0,
+    "batch_size": 256,
+}
 PAPER |= {"epochs": 500, "optimizer": "sgd", "lr": 0.02, "weight_decay": 0.0, "schedule": "steps"}
 
 # %% ../nbs/52_skip_network.ipynb #c6ea27dc

@@ -51,7 +51,8 @@ class SkipPlanObjective(Objective):
             self.state_head = nn.Linear(config.width, texts.shape[1])
 
     def forward(self, indices: Tensor) -> Tensor:
-        start, goal, target = self.data.batch(indices, 0 if self.given else self.config.blend)
+        augmentation = () if self.given else (self.config.blend, self.config.swap)
+        start, goal, target = self.data.batch(indices, *augmentation)
         plan, sub_chains, states = self.network(start=start, goal=goal)
         loss = sub_chain_loss(sub_chains, target, self.network.mask, self.config.gamma)
         if self.network.accumulator:
@@ -103,6 +104,7 @@ class SkipPlan(Planner):
         index, given = self.vocabulary.index, self.source == "text"
         texts = embed(self.vocabulary.steps, config.text_encoder) if given or config.state_supervision else None
         data = WindowTensors(corpus, self.horizons, config.validation, index, texts if given else None)
+        config = replace(config, epochs=config.epochs or min(40, max(10, 120_000 // data.size)))
         self._build(data.table.shape[-1])
         self.network.mean[:], self.network.scale[:] = data.moments()
         objective = SkipPlanObjective(self.network, data, config, texts if config.state_supervision else None, given)

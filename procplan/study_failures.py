@@ -65,17 +65,23 @@ def blur(lab: Lab) -> None:
 
 # %% ../nbs/85_failure_study.ipynb #4e526d59
 def perceived(lab: Lab) -> None:
-    def compute(method: str, task: bool) -> Iterator[Row]:
+    def compute(method: str, settings: dict[str, float], task: bool) -> Iterator[Row]:
         path = Path(os.environ.get("PROCPLAN_DATA", "")) / "crosstask/perceived_endpoints_T4.jsonl"
         scores = evaluate_endpoints(
-            Case(method, 4).build().fit(lab.corpus("crosstask", short="pad").train), path, task=task
+            Case(method, 4, settings=settings).build().fit(lab.corpus("crosstask", short="pad").train), path, task=task
         )
         lines = map(json.loads, path.read_text(encoding="utf-8").splitlines())
         hits = [(line["start"] == line["true"][0], line["goal"] == line["true"][-1]) for line in lines]
-        yield score_row(scores) | {"corpus": "crosstask", "endpoint_accuracy": 100 * float(np.mean(hits))}
+        name = method + "".join(f", {key}={value}" for key, value in settings.items())
+        yield score_row(scores) | {
+            "corpus": "crosstask",
+            "method": name,
+            "endpoint_accuracy": 100 * float(np.mean(hits)),
+        }
 
-    for method, task in product(("count-table", "task-graph"), (True, False)):
-        lab.once([method, task], partial(compute, method, task))
+    planners: list[tuple[str, dict]] = [("count-table", {}), ("task-graph", {}), ("task-graph", {"noise": 0.36})]
+    for (method, settings), task in product(planners, (True, False)):
+        lab.once([method, settings, task], partial(compute, method, settings, task))
 
 # %% ../nbs/85_failure_study.ipynb #386c0c70
 def salads(lab: Lab) -> None:

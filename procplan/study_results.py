@@ -30,9 +30,11 @@ def counting(lab: Lab) -> None:
 
 def networks(lab: Lab) -> None:
     for seed, (source, horizon) in lab.some(list(product((0, 1, 2), product(["crosstask", "niv", "coin"], (3, 4))))):
+        if seed and source == "coin":
+            continue
         folds = lab.folds(source)
         lab.measure(Case("task-graph", horizon, task=False), folds)
-        lab.measure(Case("skip-plan", horizon, seed, {"epochs": 40 if source == "niv" else 8}), folds)
+        lab.measure(Case("skip-plan", horizon, seed, {"epochs": 40 if source == "niv" else 10}), folds)
         if (source == "niv" or lab.quick) and not seed:
             lab.measure(Case("lm", horizon, settings=_reduced_bart(lab, folds[0].steps) | {"lr": 2e-4}), folds)
 

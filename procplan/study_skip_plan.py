@@ -19,7 +19,7 @@ from .results import Row, score_row
 from .studies import Lab
 
 # %% ../nbs/83_skip_plan_study.ipynb #3d7e4fe4
-SEEDS, SALAD_EPOCHS = (0, 1, 2), {"epochs": 20}
+SEEDS, SALAD_EPOCHS = (0, 1, 2), {"epochs": 40}
 
 
 def horizons(lab: Lab) -> None:
@@ -31,9 +31,9 @@ def horizons(lab: Lab) -> None:
 ABLATIONS: list[tuple[int, str, dict[str, Any]]] = [
     (3, "state supervision", {"state_supervision": True}),
     *((3, f"time layer: {kind}", {"time_layer": kind}) for kind in ("mean", "linear", "conv")),
-    (3, "no blending (ours)", {"blend": 0.0}),
+    (3, "without our augmentation", {"blend": 0.0, "swap": 0.0}),
     *((horizon, "no decoupling", {"decouple": False}) for horizon in (4, 5, 6)),
-    *((4, f"gamma {gamma:g}", {"gamma": gamma}) for gamma in (0.0, 1.0, 2.0)),
+    *((4, f"gamma {gamma:g}", {"gamma": gamma}) for gamma in (0.0, 1.0)),
 ]
 
 

@@ -10,7 +10,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,6 +35,16 @@ class GraphConfig(Blend, ProbeConfig):
 
 def _fits(end: Any, task: TaskModel) -> bool:
     return end in task.index if isinstance(end, str) else any(end.get(step) for step in task.steps)
+
+
+def _doubt(end: Any, task: TaskModel, noise: float, all_steps: int) -> float:
+    "The chance of misreading a step as `end`, over that of reading it right."
+    if not noise:
+        return 0.0
+    # Half of all misreadings stay in the task, and those fall on its steps as often as the steps occur.
+    first = task.chain.log_p[0]
+    share = math.exp(first[task.index[end]] - log_sum(first)) if isinstance(end, str) and end in task.index else 0.0
+    return noise / (1 - noise) * (0.5 / all_steps + 0.5 * share)
 
 
 def _evidence(end: Any, task: TaskModel, doubt: float = 0.0) -> np.ndarray:
@@ -129,11 +139,14 @@ class TaskGraph(Planner):
         return [task for task, fit in zip(tasks, fits, strict=True) if fit == max(fits) or self.config.noise]
 
     def _condition(self, query: Query) -> Posterior:
-        query, noise = self._seen(query), self.config.noise
-        tasks, doubt = self._candidates(query), noise / (1 - noise) / len(self.vocabulary.steps_of(query.task))
+        tasks = self._candidates(query := self._seen(query))
+        doubt = partial(_doubt, noise=self.config.noise, all_steps=len(self.vocabulary.steps))
         build = self._completions if isinstance(query.goal, str) else _completions
-        tails = [build(task, query.goal, query.include, query.avoid, doubt) for task in tasks]
-        heads = [[_evidence(query.start, task, doubt), *(_evidence(s, task) for s in query.done)] for task in tasks]
+        tails = [build(task, query.goal, query.include, query.avoid, doubt(query.goal, task)) for task in tasks]
+        heads = [
+            [_evidence(query.start, task, doubt(query.start, task)), *(_evidence(s, task) for s in query.done)]
+            for task in tasks
+        ]
         options = []
         for horizon in [query.horizon] if query.horizon else self._horizons(query, tasks):
             lattices = [Lattice(tail, head, horizon) for tail, head in zip(tails, heads, strict=True)]
@@ -173,7 +186,11 @@ class TaskGraph(Planner):
     def answer(self, query: Query) -> Plans:
         if not self._is_foreign(query):
             posterior = self._condition(query)
-            return Plans(posterior.best(query.top), posterior.notes)
+            plans = Plans(posterior.best(query.top), posterior.notes)
+            for typed, found in ((query.start, plans[0].steps[0]), (query.goal, plans[0].steps[-1])):
+                if self.config.noise and isinstance(typed, str) and typed != found:
+                    plans.notes.append(f"'{typed}' is more likely a misreading of '{found}'.")
+            return plans
         patterns = self._patterns(query.horizon or 2, query.start == query.goal)[: query.top]
         plans = [
             Plan(tuple(query.goal if last else query.start for last in p), share, query.task) for p, share in patterns

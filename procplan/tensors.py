@@ -36,6 +36,8 @@ class WindowTensors(nn.Module):
     table: Tensor  # (observations, 3, width)
     ends: Tensor  # (windows, 2) rows of `table`
     targets: Tensor  # (windows, horizon); only the first and last step if there are several horizons
+    by_kind: Tensor  # the training rows of `table`, with those of one step and side together
+    twins: Tensor  # (training windows, 2, 2): where each end's kind begins in `by_kind`, and its size
 
     def __init__(
         self,
@@ -55,7 +57,17 @@ class WindowTensors(nn.Module):
             table, ends = source.table.reshape(-1, *source.table.shape[2:]), source.indices(self.windows)
         else:
             table, ends = np.asarray(texts)[:, None].repeat(3, 1), targets[:, [0, -1]]
-        for name, array in {"table": table, "ends": ends, "targets": targets}.items():
+        kinds = (2 * targets[: self.size, [0, -1]] + [0, 1]).ravel()  # a step, as a start or as a goal
+        order = kinds.argsort(kind="stable")
+        twins = np.stack([kinds[order].searchsorted(kinds), np.bincount(kinds)[kinds]], -1).reshape(-1, 2, 2)
+        arrays = {
+            "table": table,
+            "ends": ends,
+            "targets": targets,
+            "twins": twins,
+            "by_kind": ends[: self.size].ravel()[order],
+        }
+        for name, array in arrays.items():
             self.register_buffer(name, torch.from_numpy(array), persistent=False)
 
     def moments(self) -> tuple[Tensor, Tensor]:
@@ -63,10 +75,15 @@ class WindowTensors(nn.Module):
         rows = self.table[self.ends[: self.size : 1 + self.size // 2000]].flatten(0, 2)
         return rows.mean(0), rows.std(0) + 0.1 * rows.std(0).mean() + 1e-6
 
-    def batch(self, indices: Tensor, blend: float = 0.0) -> tuple[Tensor, Tensor, Tensor]:
-        "Starts, goals and true steps. With `blend`, up to that share of each observation is a random other one."
+    def batch(self, indices: Tensor, blend: float = 0.0, swap: float = 0.0) -> tuple[Tensor, Tensor, Tensor]:
+        "Starts, goals and true steps, with training windows augmented if asked."
         indices = indices.to(self.table.device, non_blocking=True)
-        rows = self.table.index_select(0, self.ends[indices].flatten()).unflatten(0, (-1, 2))
+        ends = self.ends[indices]
+        if swap:
+            first, count = self.twins[indices].unbind(-1)
+            chance, pick = torch.rand(2, *ends.shape, device=ends.device)
+            ends = torch.where(chance < swap, self.by_kind[first + (pick * count).long().minimum(count - 1)], ends)
+        rows = self.table.index_select(0, ends.flatten()).unflatten(0, (-1, 2))
         if blend:
             others = self.table[self.ends[torch.randint_like(indices, self.size)]]
             rows = rows.lerp(others, blend * torch.rand_like(rows[:, :, :1, :1]))

@@ -1,5 +1,7 @@
 import os
+import re
 import shlex
+import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -63,3 +65,18 @@ def bart(tmp_path_factory):
     from procplan.miniatures import miniature_bart
 
     return miniature_bart(STEPS, tmp_path_factory.mktemp("bart"))
+
+
+@pytest.fixture
+def page():
+    """A page in the Chromium that is on the PATH. It may reach only files and this machine."""
+    from playwright.sync_api import sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1300, "height": 1500})
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        yield page
+        browser.close()

@@ -47,7 +47,9 @@ def enumerate_plans(data, config, start, goal, task, horizon, done, include, avo
             weights = found.setdefault(sum(fits), Counter())
             for plan in product(sorted(names - set(avoid)), repeat=horizon):
                 if list(plan[1 : 1 + len(done)]) == done and set(include) <= set(plan):
-                    evidence = prod(end.get(s, 0) for end, s, fit in zip(ends, (plan[0], plan[-1]), fits, strict=True) if fit)
+                    evidence = prod(
+                        end.get(s, 0) for end, s, fit in zip(ends, (plan[0], plan[-1]), fits, strict=True) if fit
+                    )
                     weights[plan] += weight(plan) * evidence
     return +found[max(found)] if found else {}
 
@@ -63,15 +65,21 @@ def test_plans_probabilities_and_marginals(data, start, goal, told, horizon, don
         posterior = graph.posterior(start, goal, **query)
     except InputError:
         # An endpoint that the task lacks can be read around, but a request that contradicts it is still refused.
-        foreign = told and any(isinstance(end, str) and end not in graph.tasks[data[0][0]].index for end in (start, goal))
+        foreign = told and any(
+            isinstance(end, str) and end not in graph.tasks[data[0][0]].index for end in (start, goal)
+        )
         assert not weights or foreign
         return
     expected = {plan: weight / sum(weights.values()) for plan, weight in weights.items()}
     assert {plan.steps: plan.probability for plan in posterior.best(1000)} == pytest.approx(expected)
     for top in (1, 3):
-        assert [plan.probability for plan in posterior.best(top)] == pytest.approx(sorted(expected.values())[::-1][:top])
+        assert [plan.probability for plan in posterior.best(top)] == pytest.approx(
+            sorted(expected.values())[::-1][:top]
+        )
     for position, marginal in enumerate(posterior.marginals()):
-        assert marginal == pytest.approx({s: sum(p for plan, p in expected.items() if plan[position] == s) for s in marginal})
+        assert marginal == pytest.approx(
+            {s: sum(p for plan, p in expected.items() if plan[position] == s) for s in marginal}
+        )
         assert sum(marginal.values()) == pytest.approx(1)
 
 

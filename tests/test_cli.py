@@ -20,12 +20,20 @@ def test_plan_with_constraints_and_insights(cli, tmp_path):
 
 
 def test_a_paraphrase_is_matched_and_shown(cli):
-    assert "'whisk the batter' as the step 'whisk mixture'" in cli("plan --start 'whisk the batter' --goal 'flip pancake'").out
+    assert (
+        "'whisk the batter' as the step 'whisk mixture'"
+        in cli("plan --start 'whisk the batter' --goal 'flip pancake'").out
+    )
 
 
 def test_queries_go_on_past_a_bad_one(cli, tmp_path):
     good = {"start": "pour milk", "goal": "flip pancake", "horizon": 4, "video": "ignored"}
-    lines = [json.dumps(good), "{broken", json.dumps(good | {"goal": "flip pancak"}), json.dumps(good | {"horizon": 1e9})]
+    lines = [
+        json.dumps(good),
+        "{broken",
+        json.dumps(good | {"goal": "flip pancak"}),
+        json.dumps(good | {"horizon": 1e9}),
+    ]
     (tmp_path / "q.jsonl").write_text("\n".join([*lines, lines[0]]))
     answers = [json.loads(line) for line in cli(f"plan --queries {tmp_path}/q.jsonl").out.splitlines()]
     assert [len(answer["plans"]) for answer in answers] == [1, 0, 0, 0, 1] and all(a["error"] for a in answers[1:4])
@@ -69,7 +77,7 @@ def test_train_evaluate_score_and_plan_in_a_new_process(cli, tea, tmp_path):
     rows = np.load(tea.features / "v9.npy")
     np.save(tmp_path / "start.npy", rows[0:3])
     np.save(tmp_path / "goal.npy", rows[10:13])
-    command = [sys.executable, "-m", "procplan", *"plan --model sp --start start.npy --goal goal.npy --json".split()]
+    command = [sys.executable, "-m", "procplan", *["plan", "--model", "sp", "--start", "start.npy", "--goal", "goal.npy", "--json"]]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
     assert json.loads(printed)["plans"][0]["steps"] == ["boil", "pour", "steep"]
 
@@ -103,5 +111,12 @@ class Hasty(Planner):
 """)
     out = cli(f"benchmark --plugin {tmp_path}/mine.py --method hasty count-table --horizon 3 --out {tmp_path}/b").out
     assert "| hasty |" in out and "| count-table |" in out
-    assert {path.name for path in (tmp_path / "b").iterdir()} == {"results.jsonl", "results.csv", "tables.md", "tables.tex"}
-    assert "holds 'b'" in cli(f"benchmark --out {tmp_path}", status=2).err.replace("mine.py", "b").replace("__pycache__", "b")
+    assert {path.name for path in (tmp_path / "b").iterdir()} == {
+        "results.jsonl",
+        "results.csv",
+        "tables.md",
+        "tables.tex",
+    }
+    assert "holds 'b'" in cli(f"benchmark --out {tmp_path}", status=2).err.replace("mine.py", "b").replace(
+        "__pycache__", "b"
+    )

@@ -57,7 +57,9 @@ def test_any_sequence_to_sequence_model(tea, tmp_path):
 def test_a_model_loads_from_a_repository_id(tea, tmp_path, monkeypatch):
     procplan.TaskGraph().fit(load_corpus(tea.table), out=tmp_path / "snapshot")
     asked = []
-    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, **_: asked.append(name) or tmp_path / "snapshot")
+    monkeypatch.setattr(
+        "huggingface_hub.snapshot_download", lambda name, **_: asked.append(name) or tmp_path / "snapshot"
+    )
     assert load_planner("someone/tea").plan("boil", "drink") and asked == ["someone/tea"]
 
 

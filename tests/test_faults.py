@@ -40,7 +40,9 @@ def run_apart(line, function="replace", fatal_call=0):
 
 
 @posix
-@pytest.mark.parametrize("method", ["skip-plan --set dropout=0.1", "language-first --set dropout=true --set model={bart}"])
+@pytest.mark.parametrize(
+    "method", ["skip-plan --set dropout=0.1", "language-first --set dropout=true --set model={bart}"]
+)
 def test_a_run_that_is_killed_again_and_again_ends_the_same(tea, bart, tmp_path, method):
     settings = "--horizon 3 --epochs 2 --set batch_size=6 --set validation=0.2 --set checkpoint_seconds=0"
     line = f"train {method.format(bart=bart)} {tea.flags} {settings} --resume --out {tmp_path}/"
@@ -104,7 +106,9 @@ def test_a_damaged_model(cli, tea, tmp_path, pattern, damage, message):
     assert message in cli(f"plan --model {tmp_path}/m --start boil --goal drink", status=2).err
 
 
-@pytest.mark.parametrize("name, text", [("thesis.tex", "mine"), ("model.json", "{}"), ("model.json", json.dumps({"format": 9}))])
+@pytest.mark.parametrize(
+    "name, text", [("thesis.tex", "mine"), ("model.json", "{}"), ("model.json", json.dumps({"format": 9}))]
+)
 def test_an_out_folder_that_holds_something_else(cli, tmp_path, name, text):
     (tmp_path / name).write_text(text)
     for out in (tmp_path, tmp_path / name):

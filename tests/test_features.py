@@ -13,7 +13,12 @@ from procplan.features import read_features
 
 @pytest.mark.parametrize(
     "name, prefixed, pickled, width",
-    [("crosstask", True, True, 512), ("crosstask", False, False, 3200), ("coin", True, True, 24), ("niv", False, True, 512)],
+    [
+        ("crosstask", True, True, 512),
+        ("crosstask", False, False, 3200),
+        ("coin", True, True, 24),
+        ("niv", False, True, 512),
+    ],
 )
 def test_training_on_a_published_layout(name, prefixed, pickled, width, public_data, tmp_path, caplog):
     full = load_corpus(name)
@@ -43,7 +48,11 @@ def test_every_pickle_protocol(tmp_path, protocol):
 
 @pytest.mark.parametrize(
     "content, message",
-    [(np.ones((20, 9)), "v3.npy has shape .*width 7"), (np.full((20, 7), np.nan), "v3.npy holds NaN"), ({"x": 1}, "frames_features")],
+    [
+        (np.ones((20, 9)), "v3.npy has shape .*width 7"),
+        (np.full((20, 7), np.nan), "v3.npy holds NaN"),
+        ({"x": 1}, "frames_features"),
+    ],
 )
 def test_a_bad_file_is_named_and_nothing_is_cached(tea, content, message):
     np.save(tea.features / "v3.npy", content)

@@ -50,7 +50,9 @@ def test_end_to_end_on_frames(cli, tea, videos, tmp_path, frames):
 
 def test_zero_shot_from_two_photos(cli, tmp_path):
     steps = ["paint it red", "let it dry", "paint it blue"]
-    (tmp_path / "own.jsonl").write_text("\n".join(json.dumps({"task": "paint", "steps": s}) for s in (steps, steps[::-1])))
+    (tmp_path / "own.jsonl").write_text(
+        "\n".join(json.dumps({"task": "paint", "steps": s}) for s in (steps, steps[::-1]))
+    )
     for colour in ("red", "blue"):
         Image.new("RGB", (64, 64), colour).save(tmp_path / f"{colour}.jpg")
     line = f"plan --data {tmp_path}/own.jsonl --start {tmp_path}/blue.jpg --goal {tmp_path}/red.jpg --task paint --json"

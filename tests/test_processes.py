@@ -26,7 +26,7 @@ def test_two_processes_train_and_score_as_one(cli, tea, bart, tmp_path):
     # Nothing random, so that the runs can be compared. Batches of five split unevenly, and some hold one example.
     shared = "--horizon 3 --epochs 3 --set batch_size=5 --set optimizer=sgd --set lr=0.02 --set validation=0.2"
     methods = {
-        "skip-plan": f"{tea.flags} --set blend=0",
+        "skip-plan": f"{tea.flags} --set blend=0 --set swap=0",
         "lm": f"--data {tea.table} --set model={bart}",
         "retrieval": f"{tea.flags} --set blend=0",
         "language-first": f"{tea.flags} --set blend=0 --set model={bart}",
@@ -42,7 +42,9 @@ def test_two_processes_train_and_score_as_one(cli, tea, bart, tmp_path):
         port = free.getsockname()[1]
     launch = f"-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}"
     command = [sys.executable, *launch.split(), tmp_path / "program.py", *lines("two")]
-    done = subprocess.run(command, env=os.environ | {"ACCELERATE_USE_CPU": "true"}, capture_output=True, text=True, timeout=400)
+    done = subprocess.run(
+        command, env=os.environ | {"ACCELERATE_USE_CPU": "true"}, capture_output=True, text=True, timeout=400
+    )
     assert done.returncode == 0, done.stderr[-3000:]
 
     one, two = (

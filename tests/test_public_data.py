@@ -35,11 +35,17 @@ def test_steps_per_task():
 
 
 def test_padded_windows_are_those_that_kepp_released(public_data):
-    released = [(r["video"], tuple(r["true"])) for _, r in json_values(public_data / "crosstask/perceived_endpoints_T4.jsonl")]
-    assert sorted(released) == sorted((w.video, w.steps) for w in corpus_named("crosstask").under(short="pad").test.windows(4))
+    released = [
+        (r["video"], tuple(r["true"])) for _, r in json_values(public_data / "crosstask/perceived_endpoints_T4.jsonl")
+    ]
+    assert sorted(released) == sorted(
+        (w.video, w.steps) for w in corpus_named("crosstask").under(short="pad").test.windows(4)
+    )
 
 
-@pytest.mark.parametrize("name, chain, table, ceiling", [("crosstask", 37.91, 38.12, 53.33), ("coin", 49.19, 50.25, 75.85)])
+@pytest.mark.parametrize(
+    "name, chain, table, ceiling", [("crosstask", 37.91, 38.12, 53.33), ("coin", 49.19, 50.25, 75.85)]
+)
 def test_reference_figures(name, chain, table, ceiling):
     corpus = corpus_named(name)
 

@@ -19,7 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 NOTEBOOKS = sorted((ROOT / "nbs").glob("*.ipynb"))
 Notebook = dict[str, Any]
 
-SET_UP = '''\
+SET_UP = """\
 # Set-up. On Colab this installs procplan beside the torch that is there; elsewhere it installs nothing.
 import subprocess
 import sys
@@ -38,7 +38,7 @@ if "google.colab" in sys.modules:
         from google.colab import drive
 
         drive.mount("/content/drive")
-        home = Path("/content/drive/MyDrive/procplan")'''
+        home = Path("/content/drive/MyDrive/procplan")"""
 
 
 def is_tutorial(path: Path) -> bool:
@@ -65,7 +65,9 @@ def fresh_process() -> Any:
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
     slow = ["transformers.models.bart.modeling_bart", "transformers.models.auto.processing_auto", "accelerate"]
-    context.set_forkserver_preload([*slow, "seaborn", "sklearn.linear_model", "nbdev.showdoc", "execnb.shell", "pytest"])
+    context.set_forkserver_preload(
+        [*slow, "seaborn", "sklearn.linear_model", "nbdev.showdoc", "execnb.shell", "pytest"]
+    )
     return context
 
 

@@ -1,0 +1,65 @@
+PYTHON ?= python3
+DATA ?= starter
+BIN := $(CURDIR)/.venv/bin
+READY := .venv/.ready
+QUARTO := $(if $(shell command -v quarto),,.venv/quarto)
+export PATH := $(BIN):$(PATH)
+
+.PHONY: demo test lint export sync outputs docs site-test results bench dist hooks
+
+demo: $(READY)  ## Train, score and plan; DATA=crosstask for the real thing
+	$(BIN)/procplan demo --data $(DATA)
+
+test: lint  ## Everything but the site: every notebook and test
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -q --ignore tests/test_site.py
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/python -m tools.check_export
+	$(BIN)/mypy
+
+export: $(READY)  ## Write the package from the notebooks
+	$(BIN)/ruff format
+	$(BIN)/nbdev-export
+
+sync: $(READY)  ## Put the repository's address into the tutorials
+	$(BIN)/python -m tools.notebooks sync
+
+outputs: export  ## Run notebooks and store their outputs; NB=nbs/10_data.ipynb for one
+	OMP_NUM_THREADS=1 $(BIN)/python -m tools.notebooks outputs $(NB)
+
+docs: $(READY) $(QUARTO)  ## Render the site to _docs, and the README from nbs/index.ipynb
+	$(IN_QUARTO) $(BIN)/nbdev-readme
+	$(IN_QUARTO) $(BIN)/nbdev-docs --n-workers 2
+
+site-test: docs  ## Check the site's links, and its pages in Chromium
+	$(BIN)/pytest -q tests/test_site.py
+
+results: $(READY)  ## Fill in any stored result that is missing; needs PROCPLAN_DATA
+	for study in corpora protocols task-graph skip-plan language-first failures results; do \
+		$(BIN)/procplan study $$study || exit; done
+
+bench: $(READY)  ## Measure speed again, into results/speed.jsonl
+	$(BIN)/procplan study speed --out runs/bench
+	mv runs/bench/speed.jsonl results/
+	$(BIN)/python -m tools.notebooks outputs nbs/87_speed.ipynb nbs/88_scale.ipynb
+
+dist: $(READY)  ## Build the wheel and the sdist
+	$(BIN)/python -m build
+
+hooks: $(READY)  ## Install nbdev's git hooks
+	$(BIN)/nbdev-install-hooks
+
+$(READY): settings.ini setup.py pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c requirements-dev.txt torch
+	$(BIN)/pip install -q -c requirements-dev.txt -e '.[dev,vision]'
+	touch $@
+
+# conda-forge's Quarto finds its parts through variables that activating its environment sets.
+IN_QUARTO := $(if $(QUARTO),micromamba run -p $(CURDIR)/$(QUARTO))
+
+.venv/quarto: | $(READY)
+	@command -v micromamba >/dev/null || { echo "The site needs Quarto, or micromamba to install it with."; exit 1; }
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge quarto=1.9
