@@ -13,24 +13,23 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from procplan.evaluation import evaluate
-    from procplan.language_first import LanguageFirst
-    from procplan.pipeline import Pipeline
-    from procplan.retrieval import DoubleRetrieval
-    from procplan.skip_plan import SkipPlan
-    from procplan.zero_shot import ZeroShot
-
     from procplan.baselines import CountTable, FirstOrderChain, NearestNeighbour, RandomPlanner
     from procplan.corpora import describe, load_corpus
     from procplan.data import Corpus, Procedure, Protocol, Window
     from procplan.errors import InputError
+    from procplan.evaluation import evaluate
+    from procplan.language_first import LanguageFirst
     from procplan.lm_planner import LMPlanner
     from procplan.metrics import Prediction, Scores, compare, score
+    from procplan.pipeline import Pipeline
     from procplan.planning import Perceiver, Planner, load_planner
     from procplan.plans import Plan, Plans, Query
     from procplan.probe import LinearProbe
     from procplan.registry import register
+    from procplan.retrieval import DoubleRetrieval
+    from procplan.skip_plan import SkipPlan
     from procplan.task_graph import TaskGraph
+    from procplan.zero_shot import ZeroShot
 
 # %% ../nbs/79_package.ipynb #04775106
 _all_ = [

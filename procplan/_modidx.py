@@ -802,6 +802,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                    'procplan.training._close_epoch': ('training.html#_close_epoch', 'procplan/training.py'),
                                    'procplan.training._epoch_batches': ('training.html#_epoch_batches', 'procplan/training.py'),
                                    'procplan.training._finite': ('training.html#_finite', 'procplan/training.py'),
+                                   'procplan.training._on_cpu': ('training.html#_on_cpu', 'procplan/training.py'),
                                    'procplan.training._optimizer': ('training.html#_optimizer', 'procplan/training.py'),
                                    'procplan.training._step': ('training.html#_step', 'procplan/training.py'),
                                    'procplan.training.device': ('training.html#device', 'procplan/training.py'),

@@ -6,19 +6,21 @@
 __all__ = ['start_as_linear', 'sub_chain_mask', 'Accumulator', 'focal_loss', 'sub_chain_loss']
 
 # %% ../nbs/51_accumulator.ipynb #1152f0fe
+from typing import cast
+
 import torch
 from torch import Tensor, nn
 
 # %% ../nbs/51_accumulator.ipynb #6847abfe
 def start_as_linear(mlp: nn.Sequential, matrix: Tensor) -> nn.Sequential:
     "Make a Linear-ReLU-Linear network begin close to multiplying by `matrix`."
-    first, _, last = list(mlp)
+    first, last = cast(nn.Linear, mlp[0]), cast(nn.Linear, mlp[2])
     outputs = len(matrix)
     with torch.no_grad():
-        first.weight[: 2 * outputs], first.bias[: 2 * outputs] = torch.cat([matrix, -matrix]), 0  # type: ignore[operator]
-        last.weight *= 0.01  # type: ignore[operator]
-        last.weight[:, : 2 * outputs] = torch.cat([torch.eye(outputs), -torch.eye(outputs)], dim=1)  # type: ignore[operator]
-        last.bias[:] = 0  # type: ignore[operator]
+        first.weight[: 2 * outputs], first.bias[: 2 * outputs] = torch.cat([matrix, -matrix]), 0
+        last.weight.mul_(0.01)
+        last.weight[:, : 2 * outputs] = torch.cat([torch.eye(outputs), -torch.eye(outputs)], dim=1)
+        last.bias[:] = 0
     return mlp
 
 

@@ -64,11 +64,13 @@ class FirstOrderChain(TaskGraph):
 
     def _seen(self, query: Query) -> Query:
         query = super()._seen(query)
-        known = self.vocabulary.steps_of(query.task)
-        start, goal = (
-            e if isinstance(e, str) else max(known, key=lambda s, e=e: e.get(s, 0)) for e in (query.start, query.goal)
-        )  # type: ignore[misc]
-        return replace(query, start=start, goal=goal)
+
+        def commit(end: Any) -> str:
+            return (
+                end if isinstance(end, str) else max(self.vocabulary.steps_of(query.task), key=lambda s: end.get(s, 0))
+            )
+
+        return replace(query, start=commit(query.start), goal=commit(query.goal))
 
     def _is_foreign(self, query: Query) -> bool:
         return query.task not in (None, *self.tasks) or super()._is_foreign(query)
@@ -96,7 +98,7 @@ class CountTable(FirstOrderChain):
     def _counts(self, query: Query) -> Counter[tuple[str, ...]]:
         if (horizon := query.horizon or 2) not in self._tables:
             table = self._tables[horizon] = {}
-            for task, numbers in ((task, numbers) for task in self.tasks.values() for numbers in task.sequences):
+            for task, numbers in ((own, way) for own in self.tasks.values() for way in own.sequences):
                 steps = tuple(task.steps[n] for n in numbers[:1] * (horizon - len(numbers)) * task.pad + numbers)
                 for window in (steps[at : at + horizon] for at in range(len(steps) - horizon + 1)):
                     for told in (task.name, None):

@@ -31,14 +31,13 @@ def load_folds(source: str, **options: Any) -> list[Corpus]:
     "The corpus, or its folds; the options are those of `load_corpus`."
     folder = Path(os.environ.get("PROCPLAN_DATA", "")) / source if source == "50salads" else Path(source)
     if files := sorted(folder.glob("fold*/steps.csv")):
-        return [
-            replace(load_corpus(f, **options | {"features": f.parent / "features"}), name=folder.name) for f in files
-        ]
+        options.pop("features", None)
+        return [replace(load_corpus(f, features=f.parent / "features", **options), name=folder.name) for f in files]
     if source == "50salads":
         raise InputError(
             "Put 50Salads in $PROCPLAN_DATA/50salads, as fold1 to fold5, each with steps.csv and features/."
         )
-    own = {
+    own: dict[str, Any] = {
         key: sub
         for key in ("features", "videos")
         if options.get(key) and (sub := Path(options[key]) / folder.name).is_dir()

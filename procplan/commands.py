@@ -155,13 +155,15 @@ def run_train(args: Namespace) -> None:
     model.fit(corpus, args.horizon, out=args.out, resume=args.resume)
     part = "the training split" if corpus.part == "train" else "all"
     _say(
-        f"Trained {model.name} on {part} of {corpus.name} ({len(corpus):,} procedures, observed as {model.source}) and saved it in {args.out}."
+        f"Trained {model.name} on {part} of {corpus.name} ({len(corpus):,} procedures, "
+        f"observed as {model.source}) and saved it in {args.out}."
     )
     if (history := model.report.get("history")) and (best := history[model.report["best_epoch"] - 1])[
         "validation"
     ] is not None:
         _say(
-            f"Kept epoch {best['epoch']} of {len(history)}, with {best['validation']:.1f}% success on validation videos."
+            f"Kept epoch {best['epoch']} of {len(history)}, "
+            f"which scored {best['validation']:.1f}% on validation videos."
         )
 
 
@@ -194,14 +196,21 @@ def run_benchmark(args: Namespace) -> None:
     from procplan.benchmark import benchmark
     from procplan.results import tables
 
-    grid = (
-        args.method or ["random", "chain", "count-table", "task-graph"],
+    methods = args.method or ["random", "chain", "count-table", "task-graph"]
+    options: dict[str, Any] = {
+        "out": args.out,
+        "settings": _settings(args),
+        "task": not args.no_task,
+        "against": args.against,
+    }
+    rows = benchmark(
+        methods,
         args.data or ["starter"],
         args.horizon or [3, 4],
-    )
-    options = {"out": args.out, "settings": _settings(args), "task": not args.no_task, "against": args.against}
-    rows = benchmark(
-        *grid, args.seed or [0], command=shlex.join(["procplan", *args.words]), **options, **_corpus_options(args)
+        args.seed or [0],
+        command=shlex.join(["procplan", *args.words]),
+        **options,
+        **_corpus_options(args),
     )
     _say(json.dumps(rows) if args.json else "\n".join(table.markdown() for table in tables(rows)))
 

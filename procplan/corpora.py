@@ -12,14 +12,13 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from .downloads import benchmark_folder
-from .features import FeatureFolder
-from .simulated import SimulatedFeatures
-
 from .data import Corpus, Observations, Procedure, Protocol, TrueEndpoints, assign_splits
 from .datasets import BENCHMARKS, read_benchmark
+from .downloads import benchmark_folder
 from .errors import InputError
+from .features import FeatureFolder
 from .readers import read_procedures
+from .simulated import SimulatedFeatures
 from .starter import starter_procedures
 
 # %% ../nbs/28_corpora.ipynb #1c42bd6e

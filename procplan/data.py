@@ -210,12 +210,12 @@ class Corpus:
     @cached_property
     def digest(self) -> str:
         "Eight hex digits that change with any video, step, time or split."
-        return f"{stable_hash(sorted(json.dumps([p.video, p.task, p.steps, p.spans, p.split]) for p in self.procedures)):016x}"[
-            :8
-        ]
+        rows = sorted(json.dumps([p.video, p.task, p.steps, p.spans, p.split]) for p in self.procedures)
+        return f"{stable_hash(rows):016x}"[:8]
 
     def __len__(self) -> int:
         return len(self.procedures)
 
     def __repr__(self) -> str:
-        return f"Corpus({self.name!r}, {self.part}: {len(self)} procedures, {len(self.tasks)} tasks, {len(self.steps)} steps)"
+        sizes = f"{len(self)} procedures, {len(self.tasks)} tasks, {len(self.steps)} steps"
+        return f"Corpus({self.name!r}, {self.part}: {sizes})"

@@ -47,7 +47,8 @@ def evaluate_queries(
     planner.require_fitted()
     if (kind := kind_of(queries[0].start)) not in planner.accepts:
         raise InputError(
-            f"This {planner.name} model plans from {' or '.join(sorted(planner.accepts))}, not from {kind}. Give it the observations that it was trained on."
+            f"This {planner.name} model plans from {' or '.join(sorted(planner.accepts))}, not from {kind}. "
+            "Give it the observations that it was trained on."
         )
     answers = planner.answer_all(queries)
     if len(errors := [plans.error for plans in answers if not plans]) == len(answers):
@@ -87,7 +88,8 @@ def evaluate(
     horizon, observations = planner.horizons[0] if horizon is None else horizon, corpus.observations
     if planner.protocol.identity != corpus.protocol.identity:
         raise InputError(
-            f"The model tells steps apart by {planner.protocol.identity}, and this protocol by {corpus.protocol.identity}."
+            f"The model tells steps apart by {planner.protocol.identity}, "
+            f"and this protocol by {corpus.protocol.identity}."
         )
     if {planner.source, observations.source} == {"features", "simulated"}:
         raise InputError(
@@ -95,7 +97,8 @@ def evaluate(
         )
     if not (windows := corpus.observed_windows(horizon)):
         raise InputError(
-            f"The {corpus.part} part of {corpus.name} has no window of {horizon} steps. Lower the horizon, or add test videos."
+            f"The {corpus.part} part of {corpus.name} has no window of {horizon} steps. Lower the horizon, "
+            "or add test videos."
         )
     queries = [Query(*observations.pair(w), task=w.task if task else None, horizon=horizon, top=top) for w in windows]
     truths = [Prediction((), w.steps, w.video, w.task) for w in windows]
@@ -107,7 +110,8 @@ def evaluate(
         scores.details["videos_seen_in_training"] = seen
         if corpus.part == "test" and corpus.protocol.split == "video":
             log.warning(
-                f"The model was trained on {seen} of these videos, so the scores are too high. Train with --split train."
+                f"The model was trained on {seen} of these videos, so the scores are too high. "
+                "Train with --split train."
             )
     return scores
 

@@ -23,6 +23,7 @@ from .metrics import Prediction, Scores
 from .planning import Planner, make_query
 from .plans import Plans, Query
 from .plots import draw_graph, draw_marginals, usual_order
+from .task_graph import TaskGraph
 
 # %% ../nbs/76_explorer.ipynb #6e3eb406
 def uploaded(value: Any) -> bytes | None:
@@ -96,7 +97,7 @@ class Explorer:
             list(self.planner.vocabulary.tasks[self.task.value]),
             getattr(self.planner, "planner", self.planner),
         )
-        if hasattr(graph, "explain"):
+        if isinstance(graph, TaskGraph):
             steps = list(dict.fromkeys(usual_order(graph, self.task.value) + steps))
         self._muted, self.done, self.avoid, self._files = True, [], [], [None, None]
         for control, at in (
@@ -137,9 +138,9 @@ class Explorer:
             self.plans = Plans(found, notes + found.notes, found.error)
         except InputError as error:
             self.plans = Plans(error=str(error))
-        if self.plans and hasattr(graph, "posterior") and "uncertain" in graph.abilities:
+        if self.plans and isinstance(graph, TaskGraph) and "uncertain" in graph.abilities:
             read = query if graph is self.planner else self.planner.read([query])[0]  # type: ignore[attr-defined]
-            heat, drawing = draw_marginals(graph.posterior(**vars(read)).marginals()), draw_graph(graph, self.plans[0])  # type: ignore[arg-type]
+            heat, drawing = draw_marginals(graph.posterior(**vars(read)).marginals()), draw_graph(graph, self.plans[0])
         elif self.plans:
             heat = draw_marginals(_marginals_of(self.plans))
         marked = [
@@ -196,4 +197,5 @@ def _error_rows(error: Prediction) -> str:
     pairs = [(escape(str(a)), escape(str(b))) for a, b in zip_longest(error.predicted, error.true, fillvalue="")]
     predicted = "".join(f"<td>{a}</td>" if a == b else f"<td><mark>{a}</mark></td>" for a, b in pairs)
     true, video = "".join(f"<td>{b}</td>" for _, b in pairs), escape(error.video or "")
-    return f'<tr style="border-top: 1px solid #aaa"><th rowspan="2">{video}</th><th>true</th>{true}</tr><tr><th>predicted</th>{predicted}</tr>'
+    opening = f'<tr style="border-top: 1px solid #aaa"><th rowspan="2">{video}</th>'
+    return f"{opening}<th>true</th>{true}</tr><tr><th>predicted</th>{predicted}</tr>"

@@ -107,7 +107,8 @@ def locate_files(procedures: Sequence[Procedure], folder: Path, suffixes: Sequen
         raise InputError(f"There is no folder {folder}.")
     if untimed := [procedure.video for procedure in procedures if not procedure.spans]:
         raise InputError(
-            f"Observations need each step's start and end, and '{untimed[0]}' has none. Add them (frame-wise labels: --fps)."
+            f"Observations need each step's start and end, and '{untimed[0]}' has none. "
+            "Add them (frame-wise labels: --fps)."
         )
     files = {path.stem: path for path in sorted(folder.iterdir()) if path.suffix.lower() in suffixes}
     names = {p: [n for n in (p.alias, p.video, Path(p.video).stem) if n in files] for p in procedures}
@@ -117,7 +118,8 @@ def locate_files(procedures: Sequence[Procedure], folder: Path, suffixes: Sequen
         raise InputError(f"{folder} has no file for any video. It should hold files such as {missing[0]}{suffixes[0]}.")
     if missing:
         log.warning(
-            f"{folder} is missing {len(missing)} of {len(procedures)} videos, such as {missing[0]}. Their windows are left out."
+            f"{folder} is missing {len(missing)} of {len(procedures)} videos, such as {missing[0]}. "
+            "Their windows are left out."
         )
     return found
 
@@ -203,5 +205,6 @@ class FeatureFolder(StepFeatures):
             log.warning(f"{folder}: {len(facts['empty'])} file(s) have no rows. Their windows are left out.")
         if self.short:
             log.warning(
-                f"{folder}: {len(self.short)} short file(s), such as {self.short[0]}, end before their steps do. The last row is repeated."
+                f"{folder}: {len(self.short)} short file(s), such as {self.short[0]}, end before their steps do. "
+                "The last row is repeated."
             )

@@ -9,6 +9,7 @@ __all__ = ['Reduce', 'log_sum', 'log_max', 'Completions', 'Lattice']
 from collections.abc import Callable, Sequence
 
 import numpy as np
+
 from .chains import Chain, Path
 
 # %% ../nbs/41_lattice.ipynb #d9fc5c6a
@@ -37,7 +38,7 @@ class Completions:
         self.keep[list(include)] -= 2 ** np.arange(len(include))
         arrived = np.full((self.owed + 1, len(chain.next)), -np.inf)
         arrived[0] = 0
-        self._tables = {log_sum: [arrived], log_max: [arrived]}
+        self._tables: dict[Reduce, list[np.ndarray]] = {log_sum: [arrived], log_max: [arrived]}
 
     def back(self, table: np.ndarray, evidence: np.ndarray, reduce: Reduce) -> np.ndarray:
         "The table for one more step to go."

@@ -136,7 +136,11 @@ class LMPlanner(Planner):
     def decode(self, queries: Sequence[Query], search: Search, constrained: bool) -> list[Found]:
         "The middle steps for each query, in batches of like queries."
         self.model.eval()
-        requests, groups, found = [self.request(query) for query in queries], {}, {}  # type: ignore[var-annotated]
+        requests, groups, found = (
+            [self.request(query) for query in queries],
+            dict[tuple, list[int]](),
+            dict[int, Found](),
+        )
         for at in sorted(range(len(requests)), key=lambda at: len(requests[at].prompt)):
             given = 0 if constrained else len(self.spelling.write(requests[at].lead + requests[at].done))
             groups.setdefault((requests[at].length, len(requests[at].done), given), []).append(at)

@@ -110,7 +110,8 @@ class NamedPair(Pipeline):
             prefix, _, name = key.rpartition("__")
             if not (roles := [role for role in names if name in names[role] and prefix in ("", role)]):
                 raise InputError(
-                    f"There is no setting '{key}' here. The settings are: {', '.join(sorted(set.union(*names.values())))}."
+                    f"There is no setting '{key}' here. The settings are: "
+                    f"{', '.join(sorted(set.union(*names.values())))}."
                 )
             for role in roles:
                 own[role][name] = settings[key]

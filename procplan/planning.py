@@ -209,7 +209,9 @@ def _as_tuple(steps: str | Iterable[str]) -> tuple[str, ...]:
 
 def make_query(start: Any, goal: Any, **options: Any) -> Query:
     "A `Query`, from lists of steps or single steps as well as tuples."
-    lists = {key: _as_tuple(options.pop(key)) for key in ("done", "include", "avoid", "steps") if key in options}
+    lists: dict[str, Any] = {
+        key: _as_tuple(options.pop(key)) for key in ("done", "include", "avoid", "steps") if key in options
+    }
     return Query(start, goal, **options, **lists)
 
 # %% ../nbs/13_planning.ipynb #7c3a653d

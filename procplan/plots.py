@@ -29,7 +29,7 @@ def _label(name: str) -> str:
 
 def usual_order(graph: TaskGraph, task: str) -> list[str]:
     "A task's steps, by how far into a procedure they come on average."
-    model, places = graph.tasks[task], {}  # type: ignore[var-annotated]
+    model, places = graph.tasks[task], dict[str, list[float]]()
     for sequence in model.sequences:
         for at, step in enumerate(sequence):
             places.setdefault(model.steps[step], []).append((at + 0.5) / len(sequence))

@@ -148,7 +148,7 @@ class Posterior:
         table = np.zeros((self.horizon, len(self.steps)))
         for part, share in zip(self.parts, self.tasks.values(), strict=True):
             table[:, part.task.numbers] += share * part.marginals()
-        return [{self.steps[at]: row.item(at) for at in np.flatnonzero(row)} for row in table]
+        return [{self.steps[at]: row.item(at) for at in np.flatnonzero(row).tolist()} for row in table]
 
     def sample(self, n: int, seed: int = 0) -> list[Plan]:
         "`n` independent draws."

@@ -15,12 +15,11 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from .records import as_record, json_values, read_text
-from .tables import has_decimal_commas, parse_seconds, read_table
-
 from .data import Procedure
 from .errors import InputError, check_limit, log
 from .matching import name_key
+from .records import as_record, json_values, read_text
+from .tables import has_decimal_commas, parse_seconds, read_table
 
 # %% ../nbs/21_readers.ipynb #648d20b0
 @dataclass
@@ -85,7 +84,9 @@ def _json_drafts(path: Path) -> Iterator[_Draft]:
         ):
             for video, entry in videos.items():
                 here, fields = f"{path}, video {video}", as_record(entry, f"{path}, video {video}")
-                unlabelled = {} if {"steps", "annotation", "annotations"} & set(fields) else {"steps": []}
+                unlabelled: dict[str, list] = (
+                    {} if {"steps", "annotation", "annotations"} & set(fields) else {"steps": []}
+                )
                 yield _json_draft({"recipe_type": path.stem} | fields | unlabelled, video, here)
         else:
             video = _first(record, "video", "video_id")
@@ -132,7 +133,7 @@ _SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "validation")
 
 
 def _common_spellings(names: Iterable[str], key: Callable[[str], str], path: Path) -> dict[str, str]:
-    counts, best = Counter(names), {}  # type: ignore[var-annotated]
+    counts, best = Counter(names), dict[str, str]()
     ranked = sorted(counts, key=lambda name: (-counts[name], name != name.lower(), "_" in name, len(name)))
     spelling = {name: best.setdefault(key(name), name) for name in ranked}
     if merged := [name for name in spelling if spelling[name] != name]:
@@ -152,7 +153,8 @@ def _video_splits(drafts: list[_Draft], path: Path) -> dict[str, str]:
                 raise InputError(f"{where}: the split is '{value}'. Write train, validation or test.")
             if splits.setdefault(draft.video, _SPLITS[text]) != _SPLITS[text]:
                 raise InputError(
-                    f"{where}: the video '{draft.video}' is in both {splits[draft.video]} and {_SPLITS[text]}. Choose one."
+                    f"{where}: the video '{draft.video}' is in both {splits[draft.video]} and {_SPLITS[text]}. "
+                    "Choose one."
                 )
     if splits and (bare := [draft for draft in drafts if draft.video not in splits]):
         raise InputError(

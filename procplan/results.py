@@ -89,7 +89,8 @@ class Table:
         ]:
             if len(signatures) > 1:
                 raise InputError(
-                    f"These results aren't comparable: {' against '.join(sorted(signatures)[:2])}. Use `tables` to set them apart."
+                    f"These results aren't comparable: {' against '.join(sorted(signatures)[:2])}. "
+                    "Use `tables` to set them apart."
                 )
         self.caption = _setting(rows[0])
         self.header = [

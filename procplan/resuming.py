@@ -37,7 +37,7 @@ def write_checkpoint(
     path: Path, identity: dict, weights: dict[str, nn.Parameter], optimizer: Any, scaler: Any, progress: Progress
 ) -> None:
     "Replace the checkpoint at `path`."
-    groups = {"weights": weights, "best": progress.best} | {
+    groups: dict[str, Any] = {"weights": weights, "best": progress.best} | {
         str(n): s for n, s in optimizer.state_dict()["state"].items()
     }
     tensors = {

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 import torch
-from .prompts import Tokens
 from torch import Tensor
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
+
+from .prompts import Tokens
 
 # %% ../nbs/61_scorers.ipynb #2583161b
 Node = tuple[int, Tokens]

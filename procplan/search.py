@@ -12,10 +12,10 @@ from itertools import count
 from typing import NamedTuple
 
 import numpy as np
-from .chains import Path
-from .lattice import Lattice, log_max
 
+from .chains import Path
 from .errors import InputError
+from .lattice import Lattice, log_max
 
 # %% ../nbs/42_search.ipynb #a9e18f58
 MAX_EXPANSIONS = 200_000

@@ -65,10 +65,10 @@ class SkipPlanObjective(Objective):
     def validate(self) -> float | None:
         scored = self.network.mask.any(0)
         scored[[0, -1]] = not self.given
-        hits = [
-            (self.network(start=s, goal=g).plan.argmax(-1) == t)[:, scored].all(1) for s, g, t in self.data.held_out()
+        surprises = [
+            focal_loss(self.network(start=s, goal=g).plan, t, 0)[:, scored] for s, g, t in self.data.held_out()
         ]
-        return 100 * torch.cat(hits).float().mean().item() if hits else None
+        return 100 * torch.cat(surprises).sum(1).neg().exp().mean().item() if surprises else None
 
 # %% ../nbs/53_skip_plan.ipynb #059f06a1
 def best_products(log_p: np.ndarray, top: int) -> list[tuple[list[int], float]]:
@@ -142,7 +142,8 @@ class SkipPlan(Planner):
     def _check_horizon(self, query: Query) -> None:
         if query.horizon != self.horizons[0]:
             raise InputError(
-                f"This model was trained for horizon {self.horizons[0]}, not {query.horizon}. Train another, or use task-graph."
+                f"This model was trained for horizon {self.horizons[0]}, not {query.horizon}. Train another, "
+                "or use task-graph."
             )
 
     def _answer_batches(self, queries: Sequence[Query]) -> list[Plans]:

@@ -55,7 +55,8 @@ _TASKS = {
     ),
     "bake biscuits": (
         "heat oven, cream butter, add sugar, crack egg, add flour, mix dough, shape biscuits, bake tray, cool biscuits",
-        "123456789 234561789 12345656789 13245678 2356789 1234646578 23456178789 123567789 123465689 32456189 12345678789",
+        "123456789 234561789 12345656789 13245678 2356789 1234646578 23456178789 123567789 123465689 32456189 "
+        "12345678789",
     ),
     "make vegetable soup": (
         "chop onion, chop carrot, heat oil, fry vegetables, add stock, simmer soup, blend soup, add salt, serve soup",
@@ -92,12 +93,14 @@ _TASKS = {
     "change a flat tyre": (
         "set handbrake, take out spare, loosen nuts, jack up car, remove nuts, "
         "remove wheel, fit spare, tighten nuts, lower car",
-        "123456789 1234567898 134562789 23456789 1324567898 213456789 124356789 345627898 1234556789 234567898 132456789",
+        "123456789 1234567898 134562789 23456789 1324567898 213456789 124356789 345627898 1234556789 234567898 "
+        "132456789",
     ),
     "mend a bicycle puncture": (
         "remove wheel, lever off tyre, pull out tube, pump tube, find hole, "
         "sand tube, apply patch, refit tyre, refit wheel",
-        "1234567849 123457894 12356789 234567848 12345456789 1234567489 12357849 23456784 1234567894 123567849 12345784",
+        "1234567849 123457894 12356789 234567848 12345456789 1234567489 12357849 23456784 1234567894 123567849 "
+        "12345784",
     ),
     "replace a light bulb": (
         "switch off power, place ladder, remove shade, unscrew old bulb, "
@@ -121,12 +124,14 @@ _TASKS = {
     "wrap a present": (
         "remove price tag, measure paper, cut paper, place box, fold paper, "
         "tape paper, fold end, tie ribbon, attach card",
-        "1234567676 2345676768 42356767689 123456789 23457769 1423567679 3456767689 234565676 12345676768 42356789 234567679",
+        "1234567676 2345676768 42356767689 123456789 23457769 1423567679 3456767689 234565676 12345676768 42356789 "
+        "234567679",
     ),
     "pitch a tent": (
         "clear ground, lay groundsheet, unfold tent, join poles, thread pole, "
         "raise tent, drive peg, attach flysheet, tighten lines",
-        "1234556789 134556778 2345567879 1237455689 43556789 12345456877 3455677 1243556789 123455677 1345568779 234556789",
+        "1234556789 134556778 2345567879 1237455689 43556789 12345456877 3455677 1243556789 123455677 1345568779 "
+        "234556789",
     ),
 }
 

@@ -36,7 +36,7 @@ class Lab:
     def folds(self, source: str, **options: Any) -> list[Corpus]:
         if not self.quick:
             return load_folds(source, **options)
-        corpus = load_corpus("starter", **options | ({"simulated": True} if source == "50salads" else {}))
+        corpus = load_corpus("starter", simulated=options.pop("simulated", source == "50salads"), **options)
         return [replace(corpus, procedures=corpus.procedures[:33])]
 
     def corpus(self, source: str, **options: Any) -> Corpus:

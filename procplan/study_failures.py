@@ -38,11 +38,12 @@ def _score_readings(
         [best_guess(r) == step for r, step in zip(pair, (w.steps[0], w.steps[-1]), strict=True)]
         for pair, w in zip(readings, windows, strict=True)
     ]
-    for endpoints, commit in {"hard": best_guess, "uncertain": dict}.items():
+    for endpoints in ("hard", "uncertain"):
+        commit: Any = best_guess if endpoints == "hard" else dict
         queries = [
             Query(commit(start), commit(goal), w.task, len(w.steps))
             for (start, goal), w in zip(readings, windows, strict=True)
-        ]  # type: ignore[operator]
+        ]
         scores = evaluate_queries(planner, queries, truths, planner.protocol, source)
         yield score_row(scores) | {"endpoints": endpoints, "endpoint_accuracy": 100 * float(np.mean(hits))}
 

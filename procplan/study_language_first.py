@@ -28,7 +28,10 @@ from .studies import Lab
 from .task_graph import TaskGraph
 
 # %% ../nbs/84_language_study.ipynb #4497b18c
-BUDGETS = {"crosstask": {"max_windows": 32, "epochs": 4}, "coin": {"max_windows": 8, "epochs": 2}}
+BUDGETS: dict[str, dict[str, Any]] = {
+    "crosstask": {"max_windows": 32, "epochs": 4},
+    "coin": {"max_windows": 8, "epochs": 2},
+}
 
 
 def _small(lab: Lab, corpus: Corpus) -> dict[str, Any]:
@@ -73,7 +76,7 @@ def unseen_tasks(lab: Lab) -> None:
         corpus = lab.corpus("coin")
         known = {} if lab.quick else corpus.train.tasks
         unseen = replace(corpus.test, procedures=tuple(p for p in corpus.test.procedures if p.task not in known))
-        raw = LMPlanner(**_small(lab, corpus) | {"epochs": 0}).fit(corpus.train, 3)
+        raw = LMPlanner(None, **_small(lab, corpus) | {"epochs": 0}).fit(corpus.train, 3)
         planners = {
             "chance": Case("random", 3).build().fit(unseen),
             "count-table": Case("count-table", 3).build().fit(corpus.train),
@@ -125,7 +128,7 @@ def decoding(lab: Lab) -> None:
 def diversity(lab: Lab) -> None:
     def compute() -> Iterator[Row]:
         corpus = lab.corpus("crosstask")
-        language, graph, groups = _fine_tuned(lab, "crosstask"), TaskGraph().fit(corpus.train), {}  # type: ignore[var-annotated]
+        language, graph, groups = _fine_tuned(lab, "crosstask"), TaskGraph().fit(corpus.train), dict[Query, Counter]()
         for w in corpus.test.windows(4):
             groups.setdefault(Query(w.steps[0], w.steps[-1], w.task, 4), Counter())[w.steps] += 1
         for query in sorted(groups, key=lambda query: -groups[query].total())[: 2 if lab.quick else 40]:

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, cast
 from unittest.mock import patch
 
 import numpy as np
@@ -88,10 +88,9 @@ def _skip_plan(config: SkipPlanConfig, horizon: int) -> Iterator[Row]:
             optimizer.step()
         return plan.detach()
 
-    outputs, readable = [step(network) for network in networks], networks[0].decoders
-    if not _close(
-        [outputs[0], *stacked_gradients(readable)], [outputs[1], *(p.grad for p in networks[1].decoders.parameters())]
-    ):  # type: ignore[arg-type, list-item, misc]
+    outputs, readable = [step(network) for network in networks], cast(ReadableDecoders, networks[0].decoders)
+    gradients: list[Any] = [weight.grad for weight in networks[1].decoders.parameters()]
+    if not _close([outputs[0], *stacked_gradients(readable)], [outputs[1], *gradients]):
         raise AssertionError("The two forms of Skip-Plan disagree.")
     plain, ours = (torch.no_grad()(lambda n=n: [n.eval()(start=start, goal=goal).plan]) for n in networks)  # type: ignore[misc]
     yield race(f"Skip-Plan inference, T={horizon}", plain, ours, 3, _close)
@@ -200,9 +199,12 @@ def _lm_epoch(lab: Lab) -> Iterator[Row]:
                 optimizer.zero_grad()
         return total / size
 
-    sides = (plain, len(windows)), (ours, ours.size)
-    np.testing.assert_allclose(*(epoch(*side, learn=False) for side in sides), rtol=1e-4)
-    row = race(f"LM epoch, one task's {len(windows)} windows", partial(epoch, *sides[0]), partial(epoch, *sides[1]))
+    np.testing.assert_allclose(epoch(plain, len(windows), learn=False), epoch(ours, ours.size, learn=False), rtol=1e-4)
+    row = race(
+        f"LM epoch, one task's {len(windows)} windows",
+        partial(epoch, plain, len(windows)),
+        partial(epoch, ours, ours.size),
+    )
     yield row | {"windows_per_example": 1 / ours.scale, "in_whole_corpus": 1 / whole}
 
 

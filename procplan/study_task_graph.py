@@ -36,7 +36,7 @@ TRIALS: list[dict[str, Any]] = [
 
 def cross_validate(corpus: Corpus, method: str, settings: dict[str, Any]) -> Iterator[Row]:
     "Success and calibration on held-out training videos, for each horizon."
-    procedures, outcomes = corpus.train.procedures, {horizon: [] for horizon in HORIZONS}  # type: ignore[var-annotated]
+    procedures, outcomes = corpus.train.procedures, {horizon: list[tuple]() for horizon in HORIZONS}
     fold_of = [stable_hash("fold", procedure.video) % 5 for procedure in procedures]
     for fold in range(5):
         held, rest = (
@@ -65,7 +65,7 @@ def cross_validate(corpus: Corpus, method: str, settings: dict[str, Any]) -> Ite
 def tuning(lab: Lab) -> None:
     for source in lab.some(["crosstask", "coin"]):
         corpus = lab.corpus(source)
-        for method, settings in [("count-table", {}), *(("task-graph", trial) for trial in lab.some(TRIALS))]:
+        for method, settings in [("count-table", TRIALS[0]), *(("task-graph", trial) for trial in lab.some(TRIALS))]:
             lab.once([source, method, settings], partial(cross_validate, corpus, method, settings))
 
 # %% ../nbs/82_graph_study.ipynb #bc0954b2

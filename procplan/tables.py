@@ -18,9 +18,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from .records import check_file, read_text
-
 from .errors import InputError, check_limit, log
+from .records import check_file, read_text
 
 # %% ../nbs/20_tables.ipynb #1d7c4040
 COLUMNS = {
@@ -103,7 +102,8 @@ def _locate_columns(header: Sequence[Any], where: str) -> dict[str, int]:
     if missing := [column for column in _REQUIRED if column not in found]:
         named = ", ".join(str(cell) for cell in header)
         raise InputError(
-            f"{where}: no column is named {' or '.join(missing)} (found: {named:.120}). The header needs video, task and step."
+            f"{where}: no column is named {' or '.join(missing)} (found: {named:.120}). The header needs video, "
+            "task and step."
         )
     if unused := [str(cell) for cell in header if str(cell).strip() and not _column(cell)]:
         log.warning(f"{where}: passed over the columns {', '.join(unused)}. procplan reads {', '.join(COLUMNS)}.")

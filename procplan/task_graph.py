@@ -192,10 +192,10 @@ class TaskGraph(Planner):
                     plans.notes.append(f"'{typed}' is more likely a misreading of '{found}'.")
             return plans
         patterns = self._patterns(query.horizon or 2, query.start == query.goal)[: query.top]
-        plans = [
+        guesses = [
             Plan(tuple(query.goal if last else query.start for last in p), share, query.task) for p, share in patterns
         ]
-        return Plans(plans, ["Training showed nothing like this, so the plan only repeats its endpoints."])
+        return Plans(guesses, ["Training showed nothing like this, so the plan only repeats its endpoints."])
 
     def probabilities(self, query: Query, plans: Sequence[Sequence[str]]) -> list[float]:
         if self._is_foreign(query):

@@ -8,6 +8,7 @@ __all__ = ['Recipe', 'learning_rate', 'device', 'shared_map', 'Objective', 'fing
 # %% ../nbs/30_training.ipynb #ca110126
 import json
 import math
+import os
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -53,15 +54,21 @@ def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
         return recipe.lr * 0.1 ** max(0, 10 * step // steps - 1)
     return recipe.lr
 
-# %% ../nbs/30_training.ipynb #a17efebb
+# %% ../nbs/30_training.ipynb #f7ef9999
+def _on_cpu() -> bool:
+    # Accelerate joins CPU processes into one run only if it is told that they are CPU processes.
+    asked = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true", "yes")
+    return asked or not (torch.cuda.is_available() or torch.backends.mps.is_available())
+
+
 def device() -> torch.device:
     "The device that Accelerate gives this process."
-    return PartialState().device
+    return PartialState(cpu=_on_cpu()).device
 
 
 def shared_map(work: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any]) -> list[Any]:
     "`work(items)`, with each process doing its share."
-    state = PartialState()
+    state = PartialState(cpu=_on_cpu())
     if state.num_processes == 1:
         return work(items)
     size = math.ceil(len(items) / state.num_processes)
@@ -78,7 +85,9 @@ def _accelerator(recipe: Recipe) -> Accelerator:
     try:
         # Buffers hold the data, which every process already has.
         return Accelerator(
-            mixed_precision=precision, kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)]
+            cpu=_on_cpu(),
+            mixed_precision=precision,
+            kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
         )
     except ValueError as error:
         raise InputError(f"Can't train with precision '{precision}' in this process: {error}") from error
@@ -117,7 +126,7 @@ def fingerprint(recipe: Recipe, corpus: Corpus, horizons: Sequence[int]) -> dict
     return json.loads(json.dumps(settings | {"data": data, "protocol": asdict(corpus.protocol), "horizon": horizons}))
 
 # %% ../nbs/30_training.ipynb #54fa6f7c
-def _step(accelerator: Accelerator, model: nn.Module, optimizer: Any, batch: Tensor, clip: float) -> Tensor:
+def _step(accelerator: Accelerator, model: Any, optimizer: Any, batch: Tensor, clip: float) -> Tensor:
     share = batch[accelerator.process_index :: accelerator.num_processes]
     weight = accelerator.num_processes / len(batch) if len(share) else 0.0  # an idle process still joins the average
     loss = model(share if len(share) else batch[:1]).sum() * weight

@@ -77,7 +77,12 @@ def test_train_evaluate_score_and_plan_in_a_new_process(cli, tea, tmp_path):
     rows = np.load(tea.features / "v9.npy")
     np.save(tmp_path / "start.npy", rows[0:3])
     np.save(tmp_path / "goal.npy", rows[10:13])
-    command = [sys.executable, "-m", "procplan", *["plan", "--model", "sp", "--start", "start.npy", "--goal", "goal.npy", "--json"]]
+    command = [
+        sys.executable,
+        "-m",
+        "procplan",
+        *["plan", "--model", "sp", "--start", "start.npy", "--goal", "goal.npy", "--json"],
+    ]
     printed = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
     assert json.loads(printed)["plans"][0]["steps"] == ["boil", "pour", "steep"]
 
@@ -117,6 +122,4 @@ class Hasty(Planner):
         "tables.md",
         "tables.tex",
     }
-    assert "holds 'b'" in cli(f"benchmark --out {tmp_path}", status=2).err.replace("mine.py", "b").replace(
-        "__pycache__", "b"
-    )
+    assert "and no results" in cli(f"benchmark --out {tmp_path}", status=2).err

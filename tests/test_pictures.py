@@ -26,7 +26,9 @@ def videos(tmp_path):
 
 
 def plan(cli, folder, start="boil.JPG", goal="drink.JPG"):
-    answer = cli(f"plan --model {folder}/m --start {folder}/{start} --goal {folder}/{goal} --task tea --json").out
+    answer = cli(
+        f"plan --model {folder}/m --start {folder}/{start} --goal {folder}/{goal} --task tea --horizon 4 --json"
+    ).out
     return json.loads(answer)["plans"][0]["steps"]
 
 

@@ -40,8 +40,8 @@ def test_two_processes_train_and_score_as_one(cli, tea, bart, tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    launch = f"-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1 --main_process_port {port}"
-    command = [sys.executable, *launch.split(), tmp_path / "program.py", *lines("two")]
+    launch = f"-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_port {port}"
+    command = [sys.executable, *launch.split(), "--main_process_ip=127.0.0.1", tmp_path / "program.py", *lines("two")]
     done = subprocess.run(
         command, env=os.environ | {"ACCELERATE_USE_CPU": "true"}, capture_output=True, text=True, timeout=400
     )

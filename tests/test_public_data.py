@@ -38,9 +38,9 @@ def test_padded_windows_are_those_that_kepp_released(public_data):
     released = [
         (r["video"], tuple(r["true"])) for _, r in json_values(public_data / "crosstask/perceived_endpoints_T4.jsonl")
     ]
-    assert sorted(released) == sorted(
-        (w.video, w.steps) for w in corpus_named("crosstask").under(short="pad").test.windows(4)
-    )
+    videos = {video for video, _ in released}  # all but eight of the test videos
+    ours = [(w.video, w.steps) for w in corpus_named("crosstask").under(short="pad").test.windows(4)]
+    assert len(released) == 3901 and sorted(released) == sorted(window for window in ours if window[0] in videos)
 
 
 @pytest.mark.parametrize(
