@@ -31,12 +31,15 @@ class _Draft:
     splits: list[tuple[str, Any]] = field(default_factory=list)  # where, value
 
 
+_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")  # colour codes and control characters
+
+
 def _name(value: Any, what: str, where: str) -> str:
     if isinstance(value, float) and value.is_integer():  # a spreadsheet's 7 is 7.0
         value = int(value)
     if value is not None and (isinstance(value, bool | list | dict) or value != value):
         raise InputError(f"{where}: the {what} must be text, not {value!r:.60}.")
-    text = " ".join(unicodedata.normalize("NFC", "" if value is None else str(value)).replace("\u200b", "").split())
+    text = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", "" if value is None else str(value))).split())
     if not text or text.upper() in ("#N/A", "N/A", "#REF!", "#VALUE!"):
         raise InputError(f"{where}: the {what} is missing{f' ({text})' * bool(text)}. Fill it in, or remove the entry.")
     check_limit("length of a name", len(text), where)

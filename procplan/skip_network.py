@@ -29,16 +29,17 @@ class SkipPlanConfig(Recipe):
     dropout: float = within(0.0, 0, 0.9)
     gamma: float = 1.5
     coin_gamma: float = 0.0  # the gamma on COIN, where the paper uses plain cross-entropy
+    commitment: float = 50.0  # weight of our extra loss on whole plans; see the objective
     time_layer: Literal["mlp", "conv", "linear", "mean"] = "mlp"
     decouple: bool = True  # false: one decoder for the whole chain, and no accumulator
     sub_chain: int = 0  # t from 2 to T-1: one decoder that learns only (a_1, a_t, a_T), for Table 3
     state_supervision: bool = False
     text_encoder: str = "hashed"  # embeds steps, as observations or as states; or a Sentence-BERT model
-    blend: float = within(0.6, 0, 1)  # augmentations of features: see `WindowTensors`
+    blend: float = within(0.8, 0, 1)  # augmentations of features: see `WindowTensors`
     swap: float = within(0.8, 0, 1)
-    epochs: int = 0  # 0: enough to see 120,000 windows, but from 10 to 40
+    epochs: int = 0  # 0: enough to see 120,000 windows, but from 10 to 80
     batch_size: int = within(64, 1)
-    lr: float = 3e-3
+    lr: float = 2e-3
 
 
 PAPER: dict[str, Any] = {
@@ -48,6 +49,7 @@ PAPER: dict[str, Any] = {
     "dropout": 0.1,
     "blend": 0.0,
     "swap": 0.0,
+    "commitment": 0.0,
     "batch_size": 256,
 }
 PAPER |= {"epochs": 500, "optimizer": "sgd", "lr": 0.02, "weight_decay": 0.0, "schedule": "steps"}

@@ -57,6 +57,9 @@ class SkipPlanObjective(Objective):
         loss = sub_chain_loss(sub_chains, target, self.network.mask, self.config.gamma)
         if self.network.accumulator:
             loss = loss + focal_loss(plan, target, self.config.gamma).sum(1)
+        if self.config.commitment:
+            surprise = (focal_loss(plan, target, 0) * self.network.mask.amax(0)).sum(1)
+            loss = loss + self.config.commitment * (1 - torch.exp(-surprise / 2))
         if self.config.state_supervision:
             similarity = F.normalize(self.state_head(states[:, :, 1:-1].mean(0)), dim=-1) @ self.texts.T
             loss = loss + F.cross_entropy(similarity.transpose(1, 2) / 0.1, target[:, :-1], reduction="none").sum(1)
@@ -104,7 +107,7 @@ class SkipPlan(Planner):
         index, given = self.vocabulary.index, self.source == "text"
         texts = embed(self.vocabulary.steps, config.text_encoder) if given or config.state_supervision else None
         data = WindowTensors(corpus, self.horizons, config.validation, index, texts if given else None)
-        config = replace(config, epochs=config.epochs or min(40, max(10, 120_000 // data.size)))
+        config = replace(config, epochs=config.epochs or min(80, max(10, 120_000 // data.size)))
         self._build(data.table.shape[-1])
         self.network.mean[:], self.network.scale[:] = data.moments()
         objective = SkipPlanObjective(self.network, data, config, texts if config.state_supervision else None, given)

@@ -34,7 +34,7 @@ def networks(lab: Lab) -> None:
             continue
         folds = lab.folds(source)
         lab.measure(Case("task-graph", horizon, task=False), folds)
-        lab.measure(Case("skip-plan", horizon, seed, {"epochs": 40 if source == "niv" else 10}), folds)
+        lab.measure(Case("skip-plan", horizon, seed, {"epochs": 0}), folds)
         if (source == "niv" or lab.quick) and not seed:
             lab.measure(Case("lm", horizon, settings=_reduced_bart(lab, folds[0].steps) | {"lr": 2e-4}), folds)
 
@@ -43,8 +43,9 @@ def salads(lab: Lab) -> None:
     folds = lab.folds("50salads")
     for horizon, method in product(lab.some(HORIZONS), COUNTERS):
         lab.measure(Case(method, horizon), folds)
-    for seed, horizon in lab.some(list(product((0, 1, 2), (3, 4)))):
-        lab.measure(Case("retrieval", horizon, seed, {"epochs": 15}), folds)
+    for seed in lab.some((0, 1, 2)):
+        lab.measure(Case("retrieval", 3, seed, {"epochs": 15}), folds)
+        lab.measure(Case("skip-plan", 3, seed, {"epochs": 0}), folds)
 
 
 def language_first(lab: Lab) -> None:

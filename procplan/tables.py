@@ -150,6 +150,9 @@ def parse_seconds(value: Any, where: str, decimal_commas: bool = False) -> float
         return value.total_seconds()
     if value is None or not (text := unicodedata.normalize("NFKC", str(value)).strip().lower()):
         return None
+    text = re.sub(
+        r"(?<=\d)( (?=\d{3}\b)|,(?=\d{3}\.)|\.(?=\d{3},))", "", text
+    )  # only a thousands separator can be these
     if isinstance(value, str) and _GROUPED.fullmatch(text) and ("," in text) != decimal_commas:
         raise InputError(f"{where}: the time '{value}' is ambiguous. Write it without a thousands separator.")
     if match := _TIME.fullmatch(text):
