@@ -72,8 +72,8 @@ def fresh_process() -> Any:
 
 
 def _run_here(path: Path) -> list[list[dict]]:
-    from execnb.nbio import read_nb
     from execnb.shell import CaptureShell
+    from fastcore.nbio import read_nb
 
     os.chdir(path.parent)
     notebook, shell = read_nb(path), CaptureShell()
