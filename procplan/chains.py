@@ -9,6 +9,7 @@ __all__ = ['Path', 'MAX_CELLS', 'count_runs', 'Smoothing', 'Chain']
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 
 import numpy as np
 
@@ -21,10 +22,9 @@ Path = tuple[int, ...]  # steps, by their number in the task
 def count_runs(sequences: Iterable[Path], length: int, damping: float) -> dict[Path, float]:
     "The damped count of each run of `length` steps."
     counts: dict[Path, float] = defaultdict(float)
-    for sequence in sequences:
-        if len(sequence) >= length:
-            for run, times in Counter(zip(*(sequence[at:] for at in range(length)), strict=False)).items():
-                counts[run] += times**damping
+    tagged = (zip(repeat(n), *[s[at:] for at in range(length)]) for n, s in enumerate(sequences) if len(s) >= length)
+    for video_and_run, times in Counter(run for runs in tagged for run in runs).items():
+        counts[video_and_run[1:]] += times**damping
     return dict(counts)
 
 # %% ../nbs/40_chains.ipynb #203d74de

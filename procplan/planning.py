@@ -246,7 +246,9 @@ class Planner(Model, ABC):
             if getattr(query, option) and option not in self.abilities:
                 other = "lm" if option == "steps" else "task-graph"
                 raise InputError(f"{self.name} can't plan with '{option}'. The {other} method can.")
-        query = replace(query, start=self._observed(query.start, False), goal=self._observed(query.goal, True))
+        start, goal = self._observed(query.start, False), self._observed(query.goal, True)
+        if start is not query.start or goal is not query.goal:
+            query = replace(query, start=start, goal=goal)
         for kind in map(kind_of, (query.start, query.goal)):
             if kind not in self.accepts:
                 raise InputError(

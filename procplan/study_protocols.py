@@ -55,13 +55,8 @@ def choices(lab: Lab) -> None:
     for source, method in lab.some([("crosstask", "count-table"), ("coin", "count-table"), ("50salads", "nearest")]):
         folds = lab.folds(source)
         for change, protocol in CHANGES.items():
-            changed = [corpus.under(**protocol) for corpus in folds]
-            if source == "50salads" and protocol.get("split"):
-                # A fold's feature extractor saw its 40 training videos, so only its 10 test videos are re-split.
-                changed = [
-                    replace(new, procedures=old.test.procedures) for new, old in zip(changed, folds, strict=True)
-                ]
-            lab.measure(Case(method, 4), changed, change=change)
+            if source != "50salads" or "split" not in protocol:
+                lab.measure(Case(method, 4), [corpus.under(**protocol) for corpus in folds], change=change)
 
 
 EXPERIMENTS = miou, choices

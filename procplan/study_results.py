@@ -29,13 +29,11 @@ def counting(lab: Lab) -> None:
 
 
 def networks(lab: Lab) -> None:
-    for seed, (source, horizon) in lab.some(list(product((0, 1, 2), product(["crosstask", "niv", "coin"], (3, 4))))):
-        if seed and source == "coin":
-            continue
+    for source, horizon in lab.some(list(product(["crosstask", "niv", "coin"], (3, 4)))):
         folds = lab.folds(source)
         lab.measure(Case("task-graph", horizon, task=False), folds)
-        lab.measure(Case("skip-plan", horizon, seed, {"epochs": 0}), folds)
-        if (source == "niv" or lab.quick) and not seed:
+        lab.measure(Case("skip-plan", horizon, 0, {"epochs": 0}), folds)
+        if source == "niv" or lab.quick:
             lab.measure(Case("lm", horizon, settings=_reduced_bart(lab, folds[0].steps) | {"lr": 2e-4}), folds)
 
 # %% ../nbs/86_results_table.ipynb #87c75b15

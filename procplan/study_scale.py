@@ -50,8 +50,16 @@ def _seconds(work: Callable[[], Any]) -> float:
 def _graph_speed(lab: Lab) -> Iterator[Row]:
     corpus = lab.corpus("crosstask")
     every = [Query(w.steps[0], w.steps[-1], w.task, 4) for w in corpus.test.windows(4)]
-    for name, queries in {"the T=4 test set": every, "its distinct queries": list(dict.fromkeys(every))}.items():
-        seconds = median(_seconds(partial(TaskGraph().fit(corpus.train).plan_all, queries)) for _ in range(3))
+
+    def fitted(counted: bool) -> TaskGraph:
+        planner = TaskGraph().fit(corpus.train)
+        for task in planner.tasks.values() if counted else ():
+            task.windows(4)
+        return planner
+
+    batches = [("CrossTask T=4 with counting", every), ("CrossTask T=4", every), ("its distinct queries", [*{*every}])]
+    for at, (name, queries) in enumerate(batches):
+        seconds = median(_seconds(partial(fitted(at > 0).plan_all, queries)) for _ in range(3))
         yield {"measure": f"queries a second, {name}", "value": len(queries) / seconds}
 
     def eight_cells() -> None:

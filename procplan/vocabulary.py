@@ -50,6 +50,11 @@ class Vocabulary:
 
     def resolve(self, query: Query, new_names: bool = False) -> tuple[Query, list[str]]:
         "The query in known names, and notes on each paraphrase or new name."
+        plain = isinstance(query.start, str) and isinstance(query.goal, str) and not query.steps
+        if plain and query.task in self.tasks:
+            named = (query.start, query.goal, *query.done, *query.include, *query.avoid)
+            if all(query.task in self.tasks_with.get(name, ()) for name in named):  # a batch is mostly like this
+                return query, []
         task, note = self.match_task(query.task, new_names) if query.task else (None, None)
         notes, offered = [note], {name_key(step): step for step in query.steps}
 
