@@ -30,8 +30,9 @@ outputs: export  ## Run notebooks and store their outputs; NB=nbs/10_data.ipynb 
 	OMP_NUM_THREADS=1 $(BIN)/python -m tools.notebooks outputs $(NB)
 
 docs: $(READY) $(QUARTO)  ## Render the site to _docs, and the README from nbs/index.ipynb
-	$(IN_QUARTO) $(BIN)/nbdev-readme
+	rm -rf _proc
 	$(IN_QUARTO) $(BIN)/nbdev-docs --n-workers 2
+	$(IN_QUARTO) $(BIN)/nbdev-readme
 
 site-test: docs  ## Check the site's links, and its pages in Chromium
 	$(BIN)/pytest -q tests/test_site.py

@@ -50,6 +50,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
             'procplan.benchmark': { 'procplan.benchmark.Case': ('benchmark.html#case', 'procplan/benchmark.py'),
                                     'procplan.benchmark.Case.build': ('benchmark.html#case.build', 'procplan/benchmark.py'),
                                     'procplan.benchmark.Case.score': ('benchmark.html#case.score', 'procplan/benchmark.py'),
+                                    'procplan.benchmark._identity': ('benchmark.html#_identity', 'procplan/benchmark.py'),
                                     'procplan.benchmark._share_out': ('benchmark.html#_share_out', 'procplan/benchmark.py'),
                                     'procplan.benchmark.benchmark': ('benchmark.html#benchmark', 'procplan/benchmark.py'),
                                     'procplan.benchmark.load_folds': ('benchmark.html#load_folds', 'procplan/benchmark.py'),

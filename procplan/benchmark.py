@@ -59,7 +59,11 @@ def pooled(parts: Sequence[Scores]) -> Scores:
     }
     return replace(scores, source=parts[0].source, told=parts[0].told, details=details)
 
-# %% ../nbs/73_benchmark.ipynb #dccd9372
+# %% ../nbs/73_benchmark.ipynb #5beee3a5
+def _identity(corpus: Corpus) -> tuple:
+    return corpus.digest, corpus.seed, asdict(corpus.protocol), corpus.observations.source, corpus.observations.digest
+
+
 @dataclass(frozen=True)
 class Case:
     "One method at one horizon."
@@ -79,7 +83,9 @@ class Case:
         parts = []
         for corpus in folds:
             out = (
-                work / f"{stable_hash(asdict(self), corpus.digest):016x}" if work and takes_seed(self.method) else None
+                work / f"{stable_hash(asdict(self), _identity(corpus)):016x}"
+                if work and takes_seed(self.method)
+                else None
             )
             planner = self.build().fit(corpus.train, self.horizon, out=out, resume=True)
             parts.append(evaluate(planner, corpus.test, self.horizon, task=self.task, top=self.top))
@@ -119,8 +125,7 @@ def measure(
             }
         return [row]
 
-    data = [(c.digest, c.seed, asdict(c.protocol), c.observations.source, c.observations.digest) for c in folds]
-    return results.once([asdict(case), data, against, labels], compute)[0]
+    return results.once([asdict(case), [*map(_identity, folds)], against, labels], compute)[0]
 
 # %% ../nbs/73_benchmark.ipynb #6c9bf607
 def benchmark(

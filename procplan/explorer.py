@@ -148,6 +148,9 @@ class Explorer:
             for label, steps in (("Done", self.done), ("Forbidden", self.avoid))
             if steps
         ]
+        marked += [
+            f"The {end} is the uploaded file." for end, file in zip(("start", "goal"), self._files, strict=True) if file
+        ]
         self.answer.value = Plans(self.plans, marked + self.plans.notes, self.plans.error)._repr_html_()
         _show(self.heat, heat)
         _show(self.graph, drawing)
