@@ -3,6 +3,7 @@ DATA ?= starter
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
 QUARTO := $(if $(shell command -v quarto),,.venv/quarto)
+export PROCPLAN_REPOSITORY := $(shell sed -n 's/^repository *= *//p' settings.ini)
 export PATH := $(BIN):$(PATH)
 
 .PHONY: demo test lint export sync outputs docs site-test results bench dist hooks

@@ -1,0 +1,14 @@
+-- nbdev writes "source" links as /blob/...; they get the repository's address, or go while there is none.
+local repository = (os.getenv("PROCPLAN_REPOSITORY") or ""):gsub("%.git$", "")
+
+function Link(link)
+  -- nbdev also links a word such as `retrieval` to a study's experiment of that name, which the site doesn't show.
+  for _, page in ipairs({ "_study", "results_table", "speed", "scale" }) do
+    if link.target:find(page .. "%.html#") then return link.content end
+  end
+  local path = link.target:match("^%.?(/blob/.*)")
+  if not path then return nil end
+  if repository == "" then return {} end
+  link.target = repository .. path
+  return link
+end
