@@ -182,10 +182,12 @@ def _lm_epoch(lab: Lab) -> Iterator[Row]:
         lines = torch.nn.utils.rnn.pad_sequence(
             [torch.tensor([*spelling.write(p), spelling.end]) for p in plans], True, -100
         ).to(device())
-        logits = model(
-            **_prompt_batch(planner, requests), decoder_input_ids=lines[:, :-1].clamp_min(1), use_cache=False
-        ).logits
-        return torch.nn.functional.cross_entropy(logits[:, 1:].transpose(1, 2), lines[:, 2:], reduction="none").sum(1)
+        written = lines[:, :-1].masked_fill(lines[:, :-1] < 0, model.config.pad_token_id)
+        logits = model(**_prompt_batch(planner, requests), decoder_input_ids=written, use_cache=False).logits
+        losses = torch.nn.functional.cross_entropy(
+            logits[:, 1:].flatten(0, 1), lines[:, 2:].flatten(), reduction="none"
+        )
+        return losses.view(len(lines), -1).sum(1)
 
     def epoch(losses: Callable, size: int, learn: bool = True) -> float:
         optimizer, total = torch.optim.AdamW(model.parameters(), 1e-5, fused=True), 0.0
