@@ -37,7 +37,7 @@ class SkipPlanConfig(Recipe):
     text_encoder: str = "hashed"  # embeds steps, as observations or as states; or a Sentence-BERT model
     blend: float = within(0.8, 0, 1)  # augmentations of features: see `WindowTensors`
     swap: float = within(0.8, 0, 1)
-    epochs: int = 0  # 0: enough to see 120,000 windows, but from 10 to 80
+    epochs: int = 0  # 0: from 10 to 80 by the size of the corpus, and more if that is under 600 updates
     batch_size: int = within(64, 1)
     lr: float = 2e-3
 

@@ -107,7 +107,8 @@ class SkipPlan(Planner):
         index, given = self.vocabulary.index, self.source == "text"
         texts = embed(self.vocabulary.steps, config.text_encoder) if given or config.state_supervision else None
         data = WindowTensors(corpus, self.horizons, config.validation, index, texts if given else None)
-        config = replace(config, epochs=config.epochs or min(80, max(10, 120_000 // data.size)))
+        enough = max(10, min(80, 120_000 // data.size), 600 // math.ceil(data.size / config.batch_size))
+        config = replace(config, epochs=config.epochs or enough)
         self._build(data.table.shape[-1])
         self.network.mean[:], self.network.scale[:] = data.moments()
         objective = SkipPlanObjective(self.network, data, config, texts if config.state_supervision else None, given)

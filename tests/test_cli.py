@@ -67,7 +67,7 @@ def test_bad_input_gives_one_message(cli, line, message):
 
 
 def test_train_evaluate_score_and_plan_in_a_new_process(cli, tea, tmp_path):
-    cli(f"train skip-plan {tea.flags} --horizon 3 --epochs 60 --out {tmp_path}/sp")
+    cli(f"train skip-plan {tea.flags} --horizon 3 --out {tmp_path}/sp")
     scores = json.loads(cli(f"evaluate --model {tmp_path}/sp --predictions {tmp_path}/p.jsonl --json").out)
     assert (scores["n"], scores["source"], len(scores["protocol"])) == (8, "features", 5) and scores["sr"] >= 75
     again = json.loads(cli(f"score {tmp_path}/p.jsonl --against {tmp_path}/p.jsonl --json").out)
