@@ -275,4 +275,4 @@ def run_demo(args: Namespace) -> None:
     for planner in (method_class("skip-plan")(epochs=10 if len(corpus) < 1000 else 4), method_class("task-graph")()):
         _say(f"== {planner.name} on {corpus.name}\n{evaluate(planner.fit(corpus.train, 4), corpus.test)}\n")
         window = corpus.test.observed_windows(4)[0]
-        _say(f"{planner.plan(*corpus.observations.pair(window), top=3)}\n")
+        _say(f"{planner.plan(*corpus.observations.pair(window), horizon=4, top=3)}\n")
