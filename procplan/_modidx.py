@@ -768,6 +768,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                      'procplan.task_graph.TaskGraph._index': ('task_graph.html#taskgraph._index', 'procplan/task_graph.py'),
                                      'procplan.task_graph.TaskGraph._is_foreign': ( 'task_graph.html#taskgraph._is_foreign',
                                                                                     'procplan/task_graph.py'),
+                                     'procplan.task_graph.TaskGraph._is_new': ( 'task_graph.html#taskgraph._is_new',
+                                                                                'procplan/task_graph.py'),
                                      'procplan.task_graph.TaskGraph._seen': ('task_graph.html#taskgraph._seen', 'procplan/task_graph.py'),
                                      'procplan.task_graph.TaskGraph.accepts': ( 'task_graph.html#taskgraph.accepts',
                                                                                 'procplan/task_graph.py'),

@@ -73,7 +73,7 @@ class FirstOrderChain(TaskGraph):
         return replace(query, start=commit(query.start), goal=commit(query.goal))
 
     def _is_foreign(self, query: Query) -> bool:
-        return query.task not in (None, *self.tasks) or super()._is_foreign(query)
+        return self._is_new(query.task) or super()._is_foreign(query)
 
     def answer(self, query: Query) -> Plans:
         if self._is_foreign(query := self._seen(query)):

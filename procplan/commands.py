@@ -80,7 +80,7 @@ def _settings(args: Namespace) -> dict[str, Any]:
 def _new_model(method: str, args: Namespace) -> Any:
     from procplan.benchmark import takes_seed
 
-    seed = _given(args, "seed") if getattr(args, "seed", None) is not None and takes_seed(method) else {}
+    seed = _given(args, "seed") if takes_seed(method) else {}
     return method_class(method)(**seed | _settings(args))
 
 

@@ -74,7 +74,9 @@ class LinearProbe(Perceiver):
         return [(reading(query.start, "start"), reading(query.goal, "goal")) for query in queries]
 
     def check(self, query: Query) -> None:
-        self.perceive([query])
+        for end in (query.start, query.goal):
+            if kind_of(end) != "text":
+                as_observation(end, self.arrays["start_weights"].shape[1] // 3)
 
     def store(self, state: State) -> None:
         state.arrays |= self.arrays

@@ -136,7 +136,8 @@ class TaskGraph(Planner):
         if not tasks:
             raise InputError(f"No one task has all of {', '.join(map(repr, dict.fromkeys(required or named)))}.")
         fits = [sum(_fits(end, task) for end in ends) for task in tasks]
-        return [task for task, fit in zip(tasks, fits, strict=True) if fit == max(fits) or self.config.noise]
+        best = max(fits)
+        return [task for task, fit in zip(tasks, fits, strict=True) if fit == best or self.config.noise]
 
     def _condition(self, query: Query) -> Posterior:
         tasks = self._candidates(query := self._seen(query))
@@ -174,14 +175,15 @@ class TaskGraph(Planner):
         needed = 2 + len(query.done) + len(query.include)
         return range(max(2, 1 + len(query.done)), min(max(longest, needed), LIMITS["horizon"]) + 1)
 
+    def _is_new(self, task: str | None) -> bool:
+        return task is not None and task not in self.tasks
+
     def _is_foreign(self, query: Query) -> bool:
         "Whether the query is about steps or a task of which nothing was seen."
         if not (isinstance(query.start, str) and isinstance(query.goal, str)):
             return False
         first, last = (self.vocabulary.tasks_with.get(end, []) for end in (query.start, query.goal))
-        return not (first and last) or (
-            query.task not in (None, *first) and query.task not in self.tasks and not {*first} & {*last}
-        )
+        return not (first and last) or (self._is_new(query.task) and not {*first} & {*last})
 
     def answer(self, query: Query) -> Plans:
         if not self._is_foreign(query):
