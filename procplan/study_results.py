@@ -14,7 +14,8 @@ from .miniatures import miniature_bart
 from .studies import Lab
 
 # %% ../nbs/86_results_table.ipynb #ccc70a14
-COUNTERS, HORIZONS = ("random", "nearest", "chain", "count-table", "task-graph"), (3, 4, 5, 6)
+COUNTERS, HORIZONS, SEEDS = ("random", "nearest", "chain", "count-table", "task-graph"), (3, 4, 5, 6), (0, 1, 2)
+CORPORA = {"crosstask": HORIZONS, "coin": HORIZONS, "niv": (3, 4)}
 
 
 def _reduced_bart(lab: Lab, steps: list[str]) -> dict[str, Any]:
@@ -22,19 +23,20 @@ def _reduced_bart(lab: Lab, steps: list[str]) -> dict[str, Any]:
 
 
 def counting(lab: Lab) -> None:
-    for source in lab.some(["crosstask", "coin", "niv"]):
+    for source in lab.some(list(CORPORA)):
         folds = lab.folds(source)
-        for horizon, method in product(lab.some(HORIZONS[: 2 if source == "niv" else 4]), COUNTERS):
+        for horizon, method in product(lab.some(CORPORA[source]), COUNTERS):
             lab.measure(Case(method, horizon), folds)
 
 
 def networks(lab: Lab) -> None:
-    for source, horizon in lab.some(list(product(["crosstask", "niv", "coin"], (3, 4)))):
+    for seed, source in lab.some(list(product(SEEDS, CORPORA))):
         folds = lab.folds(source)
-        lab.measure(Case("task-graph", horizon, task=False), folds)
-        lab.measure(Case("skip-plan", horizon, 0, {"epochs": 0}), folds)
-        if source == "niv" or lab.quick:
-            lab.measure(Case("lm", horizon, settings=_reduced_bart(lab, folds[0].steps) | {"lr": 2e-4}), folds)
+        for horizon in lab.some(CORPORA[source]):
+            lab.measure(Case("task-graph", horizon, task=False), folds)
+            lab.measure(Case("skip-plan", horizon, seed, {"epochs": 0}), folds)
+            if source == "niv" or lab.quick:
+                lab.measure(Case("lm", horizon, seed, _reduced_bart(lab, folds[0].steps) | {"lr": 2e-4}), folds)
 
 # %% ../nbs/86_results_table.ipynb #87c75b15
 def salads(lab: Lab) -> None:

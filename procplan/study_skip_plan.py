@@ -19,7 +19,7 @@ from .results import Row, score_row
 from .studies import Lab
 
 # %% ../nbs/83_skip_plan_study.ipynb #3d7e4fe4
-SEEDS = (0,)
+SEEDS = (0, 1, 2)
 REDUCED: dict[str, Any] = {"epochs": 40, "lr": 3e-3, "blend": 0.6, "commitment": 0.0}
 
 
