@@ -6,6 +6,7 @@
 __all__ = ['Seeded', 'RandomPlanner', 'ChainConfig', 'FirstOrderChain', 'CountTable', 'NearestNeighbour']
 
 # %% ../nbs/46_baselines.ipynb #c9a50b49
+import zlib
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from .checkpoints import State
-from .data import Corpus, stable_hash
+from .data import Corpus, pad_front, stable_hash
 from .embeddings import embed
 from .errors import InputError
 from .features import as_observation
@@ -41,7 +42,7 @@ class RandomPlanner(Planner):
     def answer(self, query: Query) -> list[Plan]:
         steps, horizon = self.vocabulary.steps_of(query.task), query.horizon or 2
         given = {at: end for at, end in ((0, query.start), (horizon - 1, query.goal)) if isinstance(end, str)}
-        ends = [end.tolist() if isinstance(end, np.ndarray) else str(end) for end in (query.start, query.goal)]
+        ends = [zlib.crc32(end.tobytes()) if hasattr(end, "tobytes") else str(end) for end in (query.start, query.goal)]
         rng = np.random.default_rng(stable_hash(self.config.seed, ends, query.task))
         draws = rng.integers(len(steps), size=(query.top, horizon))
         plans = dict.fromkeys(tuple(given.get(at, steps[pick]) for at, pick in enumerate(draw)) for draw in draws)
@@ -99,7 +100,7 @@ class CountTable(FirstOrderChain):
         if (horizon := query.horizon or 2) not in self._tables:
             table = self._tables[horizon] = {}
             for task, numbers in ((own, way) for own in self.tasks.values() for way in own.sequences):
-                steps = tuple(task.steps[n] for n in numbers[:1] * (horizon - len(numbers)) * task.pad + numbers)
+                steps = tuple(task.steps[n] for n in (pad_front(numbers, horizon) if task.pad else numbers))
                 for window in (steps[at : at + horizon] for at in range(len(steps) - horizon + 1)):
                     for told in (task.name, None):
                         table.setdefault((told, window[0], window[-1]), Counter())[window] += 1

@@ -17,7 +17,7 @@ from transformers import AutoProcessor, BlipForConditionalGeneration
 
 from .embeddings import SENTENCE_MODEL, embed, pretrained
 from .frames import load_picture
-from .planning import Perceiver, Reading, kind_of
+from .planning import Perceiver, Reading, read_each
 from .plans import Query
 from .settings import Settings
 from .training import device
@@ -55,7 +55,4 @@ class Captioner(Perceiver):
         return dict(zip(steps, (weights / weights.sum()).tolist(), strict=True))
 
     def perceive(self, queries: Sequence[Query]) -> list[tuple[Reading, Reading]]:
-        def reading(end: Any, query: Query) -> Any:
-            return end if kind_of(end) == "text" else self.read(self.caption(end), query)
-
-        return [(reading(query.start, query), reading(query.goal, query)) for query in queries]
+        return read_each(lambda end, _, query: self.read(self.caption(end), query), queries)

@@ -23,6 +23,7 @@ from .errors import InputError, log
 from .evaluation import evaluate, evaluate_endpoints
 from .exchange import read_predictions, read_queries
 from .metrics import Scores, compare, score
+from .pipeline import graph_of
 from .planning import is_main_process, load_planner, make_query, names_file
 from .plans import Plans
 from .registry import method_class
@@ -99,14 +100,13 @@ def _planner(args: Namespace) -> Any:
 def _insights(planner: Any, plans: Plans, args: Namespace, options: dict[str, Any]) -> dict[str, Any]:
     if not (args.explain or args.draw or args.marginals or args.samples):
         return {}
-    graph, extra = getattr(planner, "planner", planner), {}
-    if not hasattr(graph, "posterior"):
+    extra: dict[str, Any] = {}
+    if not (graph := graph_of(planner)):
         raise InputError("--explain, --draw, --marginals and --samples need a model that plans with the task graph.")
     if args.explain:
         extra["transitions"] = [transition._asdict() for transition in graph.explain(plans[0])]
     if args.marginals or args.samples:
-        query = planner.understand(make_query(args.start, args.goal, **options))[0]
-        posterior = graph.posterior(**vars(query if graph is planner else planner.read([query])[0]))
+        posterior = planner.posterior(args.start, args.goal, **options)
         extra |= {"marginals": posterior.marginals()} if args.marginals else {}
         extra |= {"samples": [plan.steps for plan in posterior.sample(args.samples, args.seed)]} if args.samples else {}
     if args.draw:

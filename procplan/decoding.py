@@ -6,19 +6,18 @@
 __all__ = ['Found', 'Request', 'Search', 'decode_constrained', 'decode_free']
 
 # %% ../nbs/62_decoding.ipynb #20344d4b
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 from transformers import GenerationConfig, LogitsProcessorList
 
 from .data import stable_hash
 from .prompts import Spelling, Tokens, Trie
-from .scorers import make_scorer
+from .scorers import make_scorer, selection
 
 # %% ../nbs/62_decoding.ipynb #6a8d032e
 @dataclass(frozen=True)
@@ -132,7 +131,7 @@ def decode_free(
         len(requests), model.get_output_embeddings().out_features, dtype=torch.bool, device=model.device
     )
     for row, own in enumerate(tokens):
-        allowed[row, list(own)] = True
+        allowed[row, selection(own, model.device)] = True
 
     def restrict(_: Tensor, scores: Tensor) -> Tensor:
         return scores.masked_fill(~allowed.repeat_interleave(len(scores) // len(allowed), 0), -torch.inf)
@@ -146,27 +145,29 @@ def decode_free(
             decoder_input_ids=torch.tensor(starts, device=model.device),
             logits_processor=LogitsProcessorList([restrict]),
         )
-    found: list[Found] = []
-    for request, own, group in zip(requests, tokens, lines.unflatten(0, (len(requests), -1)).tolist(), strict=True):
-        ended = [
-            tuple(line[: line.index(spelling.end, given) + 1] if spelling.end in line[given:] else line)
-            for line in group
-        ]
-        plans = [(*spelling.read(line)[len(request.lead) :], *[""] * length)[:length] for line in ended]
-        found.append(list(zip(plans, _log_probabilities(model, request, ended, given, own), strict=True)))
-    return found
+    groups = lines.unflatten(0, (len(requests), -1)).tolist()
+    ended = [
+        [tuple(line[: line.index(spelling.end, given) + 1] if spelling.end in line[given:] else line) for line in group]
+        for group in groups
+    ]
+    log_p = _log_probabilities(model, requests, ended, given, allowed)
+    return [
+        [((*spelling.read(line)[len(request.lead) :], *[""] * length)[:length], next(log_p)) for line in group]
+        for request, group in zip(requests, ended, strict=True)
+    ]
 
 
 def _log_probabilities(
-    model: Any, request: Request, lines: list[Tokens], given: int, tokens: Sequence[int]
-) -> list[float]:
-    nodes = [(0, line[:at]) for line in lines for at in range(given, len(line))]
-    log_p, column = (
-        make_scorer(model, [request.prompt]).logits(nodes, tokens).log_softmax(-1),
-        {t: c for c, t in enumerate(tokens)},
-    )
-    # A beam that ran out of allowed tokens is padded by `generate`; such a line has no probability.
-    picked = F.pad(log_p, (0, 1), value=-torch.inf)[
-        range(len(nodes)), [column.get(t, -1) for line in lines for t in line[given:]]
-    ]
-    return [part.sum().item() for part in picked.split([len(line) - given for line in lines])]
+    model: Any, requests: Sequence[Request], groups: list[list[Tokens]], given: int, allowed: Tensor
+) -> Iterator[float]:
+    lines = [(row, line) for row, group in enumerate(groups) for line in group]
+    nodes = [(row, line[:at]) for row, line in lines for at in range(given, len(line))]
+    written, picked = [token for _, line in lines for token in line[given:]], []
+    scorer = make_scorer(model, [request.prompt for request in requests])
+    for at in range(0, len(nodes), 512):  # each node has a score for every token
+        part = nodes[at : at + 512]
+        logits = scorer.logits(part, range(allowed.shape[1])).masked_fill(
+            ~allowed[[row for row, _ in part]], -torch.inf
+        )
+        picked.append(logits.log_softmax(-1)[range(len(part)), written[at : at + 512]].cpu())
+    return (line.sum().item() for line in torch.cat(picked).split([len(line) - given for _, line in lines]))

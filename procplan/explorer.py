@@ -20,10 +20,10 @@ from matplotlib.figure import Figure
 
 from .errors import InputError
 from .metrics import Prediction, Scores
+from .pipeline import graph_of
 from .planning import Planner, make_query
 from .plans import Plans, Query
 from .plots import draw_graph, draw_marginals, usual_order
-from .task_graph import TaskGraph
 
 # %% ../nbs/76_explorer.ipynb #6e3eb406
 def uploaded(value: Any) -> bytes | None:
@@ -93,11 +93,8 @@ class Explorer:
         self.view = widgets.VBox([widgets.HBox(row, layout=wrap) for row in rows])
 
     def _new_task(self, _: Any = None) -> None:
-        steps, graph = (
-            list(self.planner.vocabulary.tasks[self.task.value]),
-            getattr(self.planner, "planner", self.planner),
-        )
-        if isinstance(graph, TaskGraph):
+        steps = list(self.planner.vocabulary.tasks[self.task.value])
+        if graph := graph_of(self.planner):
             steps = list(dict.fromkeys(usual_order(graph, self.task.value) + steps))
         self._muted, self.done, self.avoid, self._files = True, [], [], [None, None]
         for control, at in (
@@ -131,16 +128,16 @@ class Explorer:
         "Plan again from the controls' values."
         if self._muted:
             return
-        graph, heat, drawing = getattr(self.planner, "planner", self.planner), None, None
+        graph, heat, drawing = graph_of(self.planner), None, None
         try:
             query, notes = self.planner.understand(self._query())
             [found] = self.planner.answer_all([query])
             self.plans = Plans(found, notes + found.notes, found.error)
         except InputError as error:
             self.plans = Plans(error=str(error))
-        if self.plans and isinstance(graph, TaskGraph) and "uncertain" in graph.abilities:
-            read = query if graph is self.planner else self.planner.read([query])[0]  # type: ignore[attr-defined]
-            heat, drawing = draw_marginals(graph.posterior(**vars(read)).marginals()), draw_graph(graph, self.plans[0])
+        if self.plans and graph and "uncertain" in graph.abilities:
+            posterior = self.planner.posterior(**vars(query))  # type: ignore[attr-defined]
+            heat, drawing = draw_marginals(posterior.marginals()), draw_graph(graph, self.plans[0])
         elif self.plans:
             heat = draw_marginals(_marginals_of(self.plans))
         marked = [

@@ -12,13 +12,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from .decoding import Request
 from .prompts import Spelling, Tokens
-from .scorers import make_scorer
+from .scorers import make_scorer, padded
 from .training import Objective
 
 # %% ../nbs/63_lm_objective.ipynb #6e983bd0
@@ -62,7 +61,7 @@ class LessonObjective(Objective):
         dropout: bool = True,
     ) -> None:
         super().__init__()
-        self.model, self.tokens, self.column = model, list(tokens), {token: at for at, token in enumerate(tokens)}
+        self.model, self.tokens, self.column = model, tokens, {token: at for at, token in enumerate(tokens)}
         self.check, self.spelling_weight, self.dropout = validate, spelling_weight, dropout
         shares = [(lesson, max(1, math.ceil(lesson.windows / max_windows))) for lesson in lessons]
         self.visits = [(lesson, 1 / times) for lesson, times in shares for _ in range(times)]
@@ -73,18 +72,27 @@ class LessonObjective(Objective):
         self.model.train(self.training and self.dropout)
         visits = [self.visits[at] for at in indices.tolist()]
         nodes = [(row, prefix) for row, (lesson, _) in enumerate(visits) for prefix in lesson.following]
-        counts = np.zeros((len(nodes), len(self.tokens)), np.float32)
-        forbidden = np.ones(counts.shape, bool)
-        for at, (row, prefix) in enumerate(nodes):
-            lesson, share = visits[row]
-            forbidden[at, [self.column[token] for token in lesson.allowed[prefix]]] = False
-            for token, count in lesson.following[prefix].items():
-                counts[at, self.column[token]] = count * share * self.scale
-        logits = make_scorer(self.model, [lesson.prompt for lesson, _ in visits]).logits(nodes, self.tokens)
-        log_p, weights = logits.float().log_softmax(-1), torch.from_numpy(counts).to(logits.device)
-        valid = log_p.masked_fill(torch.from_numpy(forbidden).to(logits.device), -torch.inf).logsumexp(-1)
-        losses = -(weights * log_p).sum(-1) + (1 - self.spelling_weight) * weights.sum(-1) * valid
+        log_p = (
+            make_scorer(self.model, [lesson.prompt for lesson, _ in visits])
+            .logits(nodes, self.tokens)
+            .float()
+            .log_softmax(-1)
+        )
+        following = [visits[row][0].following[prefix] for row, prefix in nodes]
+        weights = [
+            [n * visits[row][1] * self.scale for n in counts.values()]
+            for (row, _), counts in zip(nodes, following, strict=True)
+        ]
+        weight = padded(weights, log_p.device)
+        losses = -(weight * log_p.gather(1, self._columns(following, log_p.device).clamp(min=0))).sum(1)
+        if self.spelling_weight != 1:
+            allowed = self._columns([visits[row][0].allowed[prefix] for row, prefix in nodes], log_p.device)
+            valid = log_p.gather(1, allowed.clamp(min=0)).masked_fill(allowed < 0, -torch.inf).logsumexp(1)
+            losses = losses + (1 - self.spelling_weight) * weight.sum(1) * valid
         return torch.stack([part.sum() for part in losses.split([len(lesson.following) for lesson, _ in visits])])
+
+    def _columns(self, rows: Sequence[Iterable[int]], device: torch.device) -> Tensor:
+        return padded([[self.column[token] for token in row] for row in rows], device, fill=-1)
 
     def validate(self) -> float | None:
         return self.check()

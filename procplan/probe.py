@@ -17,7 +17,7 @@ from .checkpoints import State
 from .data import Corpus
 from .errors import InputError
 from .features import as_observation
-from .planning import Perceiver, Reading, kind_of
+from .planning import Perceiver, Reading, kind_of, read_each
 from .plans import Query
 from .settings import Settings, within
 
@@ -68,10 +68,7 @@ class LinearProbe(Perceiver):
         return dict(zip((self.vocabulary.steps[step] for step in steps), (shares / shares.sum()).tolist(), strict=True))
 
     def perceive(self, queries: Sequence[Query]) -> list[tuple[Reading, Reading]]:
-        def reading(end: Any, role: str) -> Any:
-            return end if kind_of(end) == "text" else self.read(end, role)
-
-        return [(reading(query.start, "start"), reading(query.goal, "goal")) for query in queries]
+        return read_each(lambda end, role, _: self.read(end, role), queries)
 
     def check(self, query: Query) -> None:
         for end in (query.start, query.goal):

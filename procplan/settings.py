@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal, get_args, get_origin
 
-from .errors import InputError
+from .errors import InputError, UnknownSetting
 
 # %% ../nbs/03_settings.ipynb #b9e3d690
 def within(default: float, low: float, high: float = math.inf) -> Any:
@@ -42,7 +42,7 @@ class Settings:
         "Build from names and values, refusing a name that is no setting."
         names = [spec.name for spec in fields(cls)]
         if unknown := [name for name in values if name not in names]:
-            raise InputError(
+            raise UnknownSetting(
                 f"There is no setting '{unknown[0]}' here. The settings are: {', '.join(names) or 'none'}."
             )
         return cls(**values)

@@ -14,7 +14,7 @@ from typing import Any
 
 import pandas as pd
 
-from .benchmark import Case, load_folds, measure
+from .benchmark import Case, Rival, load_folds, measure
 from .corpora import load_corpus
 from .data import Corpus
 from .errors import InputError
@@ -46,7 +46,9 @@ class Lab:
         "Fit and score one case."
         if self.quick and "epochs" in case.settings:
             case = replace(case, settings=case.settings | {"epochs": 1})
-        return measure(self.results, case, folds, against, experiment=self.experiment, **labels)
+        return measure(
+            self.results, case, folds, Rival(against, folds) if against else None, experiment=self.experiment, **labels
+        )
 
     def once(self, key: object, compute: Callable[[], Iterable[Row]]) -> list[Row]:
         "Any other measurement."

@@ -50,7 +50,9 @@ def race(
     work: str, plain: Callable[[], Any], ours: Callable[[], Any], rounds: int = 1, same: Callable | None = None
 ) -> Row:
     "Time the two in turn, check their answers with `same`, and give the median times."
-    runs = [(_timed(plain), _timed(ours)) for _ in range(rounds)]
+    if on_gpu := torch.cuda.is_available():
+        plain(), ours()  # the first call loads kernels
+    runs = [(_timed(plain), _timed(ours)) for _ in range(rounds * (10 if on_gpu and rounds > 1 else 1))]
     if same and not same(runs[0][0][1], runs[0][1][1]):
         raise AssertionError(f"The two forms disagree on: {work}")
     slow, fast = (median(run[side][0] for run in runs) for side in (0, 1))
@@ -170,12 +172,9 @@ def _lm_epoch(lab: Lab) -> Iterator[Row]:
         return LessonObjective(model, lessons, range(model.config.vocab_size), max_windows=planner.config.max_windows)
 
     whole = objective(None).scale
-    ours = objective(task := min(corpus.tasks, key=lambda task: abs(objective(task).scale - whole)))
-    windows = [
-        (planner.request(Query(w.steps[0], w.steps[-1], task, 3)), w.steps[1:2])
-        for w in corpus.train.windows(3)
-        if w.task == task
-    ]
+    task = None if torch.cuda.is_available() else min(corpus.tasks, key=lambda task: abs(objective(task).scale - whole))
+    ours, kept = objective(task), [w for w in corpus.train.windows(3) if task in (None, w.task)]
+    windows = [(planner.request(Query(w.steps[0], w.steps[-1], w.task, 3)), w.steps[1:2]) for w in kept]
 
     def plain(indices: torch.Tensor) -> torch.Tensor:
         requests, plans = zip(*(windows[at] for at in indices), strict=True)
@@ -203,9 +202,7 @@ def _lm_epoch(lab: Lab) -> Iterator[Row]:
 
     np.testing.assert_allclose(epoch(plain, len(windows), learn=False), epoch(ours, ours.size, learn=False), rtol=1e-4)
     row = race(
-        f"LM epoch, one task's {len(windows)} windows",
-        partial(epoch, plain, len(windows)),
-        partial(epoch, ours, ours.size),
+        f"LM epoch, {len(windows):,} windows", partial(epoch, plain, len(windows)), partial(epoch, ours, ours.size)
     )
     yield row | {"windows_per_example": 1 / ours.scale, "in_whole_corpus": 1 / whole}
 
@@ -225,7 +222,7 @@ def _observations(corpus: Corpus, folder: Path) -> Iterator[Row]:
     data = WindowTensors(
         replace(corpus, procedures=timed, observations=source), [3], 0, {s: n for n, s in enumerate(corpus.steps)}
     )
-    batches = torch.randperm(data.size).split(256)
+    batches = torch.randperm(data.to(device()).size).split(256)
 
     def one(window: Any) -> np.ndarray:
         rows, spans = np.load(folder / f"{window.video}.npy"), window.procedure.spans
@@ -233,7 +230,7 @@ def _observations(corpus: Corpus, folder: Path) -> Iterator[Row]:
 
     def plain() -> list[torch.Tensor]:
         return [
-            torch.from_numpy(np.stack([one(data.windows[at]) for at in batch.tolist()]))[-1, 1].clone()
+            torch.from_numpy(np.stack([one(data.windows[at]) for at in batch.tolist()])).to(device())[-1, 1].clone()
             for batch in batches
         ]
 

@@ -19,7 +19,7 @@ from .embeddings import pretrained
 from .errors import require
 from .frames import load_picture
 from .matching import as_words
-from .planning import Perceiver, Reading, kind_of
+from .planning import Perceiver, Reading, read_each
 from .plans import Query
 from .settings import Settings, within
 from .videos import IMAGE_MODEL, encode_pictures, image_model
@@ -74,9 +74,6 @@ class ZeroShot(Perceiver):
         return dict(zip(steps, logits.softmax(0).tolist(), strict=True))
 
     def perceive(self, queries: Sequence[Query]) -> list[tuple[Reading, Reading]]:
-        def reading(end: Any, query: Query) -> Any:
-            return (
-                end if kind_of(end) == "text" else self.read(end, query.steps or self.vocabulary.steps_of(query.task))
-            )
-
-        return [(reading(query.start, query), reading(query.goal, query)) for query in queries]
+        return read_each(
+            lambda end, _, query: self.read(end, query.steps or self.vocabulary.steps_of(query.task)), queries
+        )
