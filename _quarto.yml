@@ -7,6 +7,7 @@ format:
     theme: cosmo
     css: styles.css
     toc: true
+    code-overflow: wrap
     filters: [source-links.lua]
     # Needs no script from elsewhere.
     html-math-method: mathml

@@ -6,6 +6,12 @@ function Link(link)
   for _, page in ipairs({ "_study", "results_table", "speed", "scale" }) do
     if link.target:find(page .. "%.html#") then return link.content end
   end
+  -- The README's links lead into nbs/; on the site they lead to the pages.
+  local page = link.target:match("nbs/%d+_([%w_]+)%.")
+  if page and not link.target:find("/blob/") then
+    link.target = page .. ".html"
+    return link
+  end
   local path = link.target:match("^%.?(/blob/.*)")
   if not path then return nil end
   if repository == "" then return {} end

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .calibration import calibration_error, group_scores
+from .calibration import calibration_error, calibration_interval, group_scores
 from .data import Corpus, Protocol
 from .errors import InputError, log
 from .exchange import read_queries
@@ -65,9 +65,9 @@ def evaluate_queries(
         scores.details["unanswered"] = len(errors)
     confidence: list[Any] = [plans[0].probability if plans else 0.0 for plans in answers]
     if None not in confidence:
-        scores.details["ece"] = calibration_error(
-            confidence, [tuple(p.predicted) == tuple(p.true) for p in predictions]
-        )
+        correct = [tuple(p.predicted) == tuple(p.true) for p in predictions]
+        scores.details["ece"] = calibration_error(confidence, correct)
+        scores.intervals["ece"] = calibration_interval(confidence, correct, [p.video for p in predictions])
     if queries[0].top > 1:
         scores.details |= {"top_k": queries[0].top} | _distribution_scores(planner, queries, answers, truths)
     return scores

@@ -60,6 +60,8 @@ def read_predictions(path: Path) -> list[Prediction]:
             f"{len(uneven)} prediction(s) differ in length from the true plan and count as wrong, such as {uneven[0]}."
         )
     predictions = [prediction for _, prediction in located]
+    if len(predictions) > 1 and {step for p in predictions for step in p.predicted[1:-1]} == {0}:
+        log.warning(f"Every middle step in {path} is 0. If it comes from KEPP's step model, it holds only endpoints.")
     kinds = [{type(step) for p in predictions for step in getattr(p, side)} for side in ("predicted", "true")]
     if all(kinds) and not kinds[0] & kinds[1]:
         raise InputError(

@@ -7,7 +7,7 @@ __all__ = ['Steps', 'METRICS', 'Prediction', 'scored_steps', 'set_overlap', 'bat
            'error_by_position', 'bootstrap', 'Scores', 'score', 'compare']
 
 # %% ../nbs/14_metrics.ipynb #63fe7c5c
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import asdict, dataclass, field
 from html import escape
 from typing import Any
@@ -88,6 +88,7 @@ def bootstrap(
     values: np.ndarray,  # (windows, columns)
     videos: Sequence[str | None],  # Each window's video; a window without one stands alone
     draws: int = 1000,
+    statistic: Callable[[np.ndarray], np.ndarray] = np.asarray,  # Of the columns' means, a row for each draw
 ) -> np.ndarray:  # (columns, 2)
     "A 95% percentile interval for the mean of each column."
     _, group = np.unique(
@@ -96,7 +97,7 @@ def bootstrap(
     totals = np.stack([np.bincount(group, column) for column in (*values.T, np.ones(len(values)))])
     rng, size = np.random.default_rng(0), totals.shape[1]
     sums = np.array([totals @ np.bincount(rng.integers(size, size=size), minlength=size) for _ in range(draws)])
-    return np.percentile(sums[:, :-1] / sums[:, -1:], [2.5, 97.5], axis=0).T
+    return np.percentile(statistic(sums[:, :-1] / sums[:, -1:]), [2.5, 97.5], axis=0).T
 
 # %% ../nbs/14_metrics.ipynb #f112e275
 METRICS = {"sr": "SR", "macc": "mAcc", "miou": "mIoU"}
@@ -146,7 +147,8 @@ class Scores:
                 )
             )
         for key, value in ((key, value) for key, value in self.details.items() if key != "paired"):
-            rows.append((key.replace("_", " "), f"{value:.3f}" if isinstance(value, float) else str(value)))
+            bounds = "  (95%: {:.3f} to {:.3f})".format(*self.intervals[key]) if key in self.intervals else ""
+            rows.append((key.replace("_", " "), f"{value:.3f}{bounds}" if isinstance(value, float) else str(value)))
         return [*rows, ("signature", self.signature)]
 
     def __repr__(self) -> str:

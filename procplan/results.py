@@ -67,8 +67,9 @@ def _cell(rows: Sequence[Row], metric: str) -> str:
     if not rows or metric not in rows[0]:
         return ""
     bounds = [mean(row[f"{metric}_{side}"] for row in rows) for side in ("low", "high") if f"{metric}_low" in rows[0]]
-    return f"{mean(row[metric] for row in rows):.{3 if metric == 'ece' else 2}f}" + (
-        " [{:.1f}, {:.1f}]".format(*bounds) if bounds else ""
+    digits, coarse = (3, 3) if metric == "ece" else (2, 1)
+    return f"{mean(row[metric] for row in rows):.{digits}f}" + (
+        f" [{bounds[0]:.{coarse}f}, {bounds[1]:.{coarse}f}]" if bounds else ""
     )
 
 

@@ -32,9 +32,17 @@ def _overlaps(corpus: Corpus) -> Iterator[Row]:
                 | {key: value for key, value in row.items() if key.startswith("miou")}
                 | {"definition": definition}
             )
-        pairs = [(predictions[at].predicted, predictions[at].true) for at in rng.permutation(len(predictions))]
+        orders = [
+            [(predictions[at].predicted, predictions[at].true) for at in rng.permutation(len(predictions))]
+            for _ in range(100)
+        ]
         for size in (32, 256):
-            yield labels | {"miou": 100 * batch_overlap(pairs, size), "definition": f"batches of {size}"}
+            spread = np.percentile([100 * batch_overlap(pairs, size) for pairs in orders], [50, 2.5, 97.5]).tolist()
+            yield (
+                labels
+                | dict(zip(("miou", "miou_low", "miou_high"), spread, strict=True))
+                | {"definition": f"batches of {size}"}
+            )
 
 
 def miou(lab: Lab) -> None:
