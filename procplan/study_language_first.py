@@ -71,23 +71,6 @@ def true_endpoints(lab: Lab) -> None:
     for source in lab.some(list(BUDGETS)):
         lab.once(source, partial(compute, source))
 
-# %% ../nbs/84_language_study.ipynb #8639d4f3
-def recipes(lab: Lab) -> None:
-    def compute(source: str, recipe: str, seed: int) -> Iterator[Row]:
-        corpus = lab.corpus(source, positions="middle")
-        settings = {"preset": "paper"} if recipe == "the paper's" else BUDGETS[source]
-        planner = LMPlanner(seed=seed, **settings | _small(lab, corpus)).fit(corpus.train, [3, 4])
-        for constraint, horizon in product(dict.fromkeys([planner.config.constraint, "trie"]), (3, 4)):
-            scores = evaluate(planner.adjust(constraint=constraint, candidates="task"), corpus.test, horizon)
-            yield score_row(scores) | {
-                "recipe": f"{recipe}, {constraint}",
-                "seed": seed,
-                "best_epoch": planner.report["best_epoch"],
-            }
-
-    for seed, recipe, source in lab.some(list(product(SEEDS, ["the paper's", "ours"], BUDGETS))):
-        lab.once([source, recipe, seed], partial(compute, source, recipe, seed))
-
 # %% ../nbs/84_language_study.ipynb #b74d7faa
 def unseen_tasks(lab: Lab) -> None:
     def compute() -> Iterator[Row]:
@@ -167,13 +150,20 @@ def diversity(lab: Lab) -> None:
 
 # %% ../nbs/84_language_study.ipynb #d2fffef9
 def prompts(lab: Lab) -> None:
-    corpus = lab.corpus("crosstask", positions="middle")
-    shared = BUDGETS["crosstask"] | {"candidates": "all"} | _small(lab, corpus)
+    corpus = _every_fifth_task(lab.corpus("crosstask", positions="middle"))
+    reduced = {
+        "layers": 2,
+        "epochs": 2,
+        "lr": 2e-4,
+        "max_windows": 16,
+        "candidates": "all",
+        "validation": 0.0,
+    } | _small(lab, corpus)
     variants: dict[str, dict[str, Any]] = {style: {"prompt": style} for style in ("taking", "list", "task", "short")}
     for seed, (variant, switch) in lab.some(
         list(product(SEEDS, (variants | {"short, no lead-in": {"lead_in": False}}).items()))
     ):
-        lab.measure(Case("lm", 3, seed, shared | switch), [corpus], variant=variant)
+        lab.measure(Case("lm", 3, seed, reduced | switch), [corpus], variant=variant)
 
 # %% ../nbs/84_language_study.ipynb #5e4f6c66
 def _both_endpoints(folds: Sequence[Corpus], settings: dict[str, Any], variant: str) -> Iterator[Row]:
@@ -205,4 +195,4 @@ def retrieval(lab: Lab) -> None:
         lab.once([folds[0].name, settings], partial(_both_endpoints, folds, settings, variant))
 
 
-EXPERIMENTS = true_endpoints, recipes, unseen_tasks, decoding, diversity, prompts, retrieval
+EXPERIMENTS = true_endpoints, unseen_tasks, decoding, diversity, prompts, retrieval

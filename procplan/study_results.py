@@ -10,21 +10,16 @@ from itertools import product
 from typing import Any
 
 from .benchmark import Case
-from .data import Corpus
 from .miniatures import miniature_bart
 from .studies import Lab
-from .study_language_first import BUDGETS
 
-# %% ../nbs/86_results_table.ipynb #583bbabb
+# %% ../nbs/86_results_table.ipynb #ccc70a14
 COUNTERS, HORIZONS, SEEDS = ("random", "nearest", "chain", "count-table", "task-graph"), (3, 4, 5, 6), (0, 1, 2)
 CORPORA = {"crosstask": HORIZONS, "coin": HORIZONS, "niv": (3, 4)}
 
 
-def _bart(lab: Lab, corpus: Corpus) -> dict[str, Any]:
-    "The short run of the language study; a small corpus gets more epochs."
-    return (
-        {"model": miniature_bart(corpus.steps), "epochs": 1} if lab.quick else BUDGETS.get(corpus.name, {"epochs": 8})
-    )
+def _reduced_bart(lab: Lab, steps: list[str]) -> dict[str, Any]:
+    return ({"model": miniature_bart(steps), "epochs": 1} if lab.quick else {"layers": 2, "epochs": 4}) | {"lr": 2e-4}
 
 
 def counting(lab: Lab) -> None:
@@ -40,13 +35,8 @@ def networks(lab: Lab) -> None:
         for horizon in lab.some(CORPORA[source]):
             lab.measure(Case("task-graph", horizon, task=False), folds)
             lab.measure(Case("skip-plan", horizon, seed, {"epochs": 0}), folds)
-
-
-def language_model(lab: Lab) -> None:
-    for seed, source in lab.some(list(product(SEEDS, CORPORA))):
-        folds = lab.folds(source)
-        for horizon in lab.some(CORPORA[source]):
-            lab.measure(Case("lm", horizon, seed, _bart(lab, folds[0])), folds)
+            if source == "niv" or lab.quick:
+                lab.measure(Case("lm", horizon, seed, _reduced_bart(lab, folds[0].steps)), folds)
 
 # %% ../nbs/86_results_table.ipynb #87c75b15
 def salads(lab: Lab) -> None:
@@ -57,11 +47,16 @@ def salads(lab: Lab) -> None:
 
 def salad_networks(lab: Lab) -> None:
     folds = lab.folds("50salads")
-    bart = {f"planner__{name}": value for name, value in _bart(lab, folds[0]).items()}
     for seed, horizon in lab.some(list(product(SEEDS, HORIZONS))):
         lab.measure(Case("retrieval", horizon, seed, {"epochs": 15}), folds)
         lab.measure(Case("skip-plan", horizon, seed, {"epochs": 0}), folds)
+
+
+def language_first(lab: Lab) -> None:
+    folds = lab.folds("50salads")
+    bart = {f"planner__{name}": value for name, value in _reduced_bart(lab, folds[0].steps).items()}
+    for seed, horizon in lab.some(list(product(SEEDS, (3, 4)))):
         lab.measure(Case("language-first", horizon, seed, bart | {"epochs": 15}), folds)
 
 
-EXPERIMENTS = counting, networks, language_model, salads, salad_networks
+EXPERIMENTS = counting, networks, salads, salad_networks, language_first

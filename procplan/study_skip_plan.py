@@ -76,12 +76,5 @@ def cases(lab: Lab) -> None:
 
     lab.once("cases", compute)
 
-# %% ../nbs/83_skip_plan_study.ipynb #f5905c92
-def paper_size(lab: Lab) -> None:
-    settings = {"preset": "paper"} | ({"width": 32, "epochs": 1} if lab.quick else {})
-    trials = [("crosstask", 3), ("crosstask", 4), *(("50salads", horizon) for horizon in (3, 4, 5, 6))]
-    for seed, (source, horizon) in lab.some(list(product(SEEDS, trials))):
-        lab.measure(Case("skip-plan", horizon, seed, settings), lab.folds(source), variant="the paper's size")
 
-
-EXPERIMENTS = horizons, ablations, sub_chains, cases, paper_size
+EXPERIMENTS = horizons, ablations, sub_chains, cases
