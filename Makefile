@@ -24,7 +24,7 @@ export: $(READY)  ## Write the package from the notebooks
 	$(BIN)/ruff format
 	$(BIN)/nbdev-export
 
-sync: $(READY)  ## Put the repository's address into the tutorials
+sync: $(READY)  ## Put the repository's address into the tutorials and studies
 	$(BIN)/python -m tools.notebooks sync
 
 outputs: export  ## Run notebooks and store their outputs; NB=nbs/10_data.ipynb for one

@@ -2,10 +2,14 @@
 
 import json
 import re
+import subprocess
+import sys
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
-from tools.notebooks import NOTEBOOKS, execute, is_tutorial, with_repository
+from tools.notebooks import NOTEBOOKS, STUDY_SET_UP, execute, has_set_up, with_repository
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -23,10 +27,25 @@ def test_stored_outputs_are_tidy(path):
     assert not re.search(r"/(tmp|home|root|Users)/", json.dumps(words))
 
 
-def test_tutorials_follow_the_repository_setting():
-    for path in filter(is_tutorial, NOTEBOOKS):
+def test_set_up_cells_follow_the_repository_setting():
+    for path in filter(has_set_up, NOTEBOOKS):
         notebook = json.loads(path.read_bytes())
         assert with_repository(notebook, path.name) == notebook, "run `make sync`"
         linked = json.dumps(with_repository(notebook, path.name, "https://github.com/owner/name"))
         assert f"colab.research.google.com/github/owner/name/blob/main/nbs/{path.name}" in linked
         assert "colab.research" not in json.dumps(with_repository(json.loads(linked), path.name, ""))
+
+
+def test_set_up_on_a_mock_colab(tmp_path, monkeypatch):
+    (tmp_path / "repository/nbs").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "google.colab", colab := Mock())
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
+    monkeypatch.setattr(subprocess, "run", run := Mock())
+    with pytest.raises(AssertionError, match="Set REPOSITORY"):
+        exec(STUDY_SET_UP.format(repository=""), {})
+
+    exec(STUDY_SET_UP.format(repository="ADDRESS").replace("USE_DRIVE = False", "USE_DRIVE = True"), names := {})
+    install, clone = (call.args[0] for call in run.call_args_list)
+    assert install[-2:] == ["install", "procplan[vision] @ git+ADDRESS"] and "ADDRESS" in clone
+    assert names["home"].is_relative_to(colab.drive.mount.call_args.args[0]) and Path.cwd().name == "nbs"

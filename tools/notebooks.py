@@ -1,4 +1,4 @@
-"""Run notebooks, store their outputs, and keep the tutorials' set-up in step with settings.ini.
+"""Run notebooks, store their outputs, and keep their set-up cells in step with settings.ini.
 
 python -m tools.notebooks outputs [NOTEBOOK...]
 python -m tools.notebooks sync
@@ -40,19 +40,34 @@ if "google.colab" in sys.modules:
         drive.mount("/content/drive")
         home = Path("/content/drive/MyDrive/procplan")"""
 
+# A study also reads the repository's stored results, which the package doesn't ship.
+STUDY_SET_UP = f"""\
+#| hide
+{SET_UP}
+    if not Path("../results").is_dir():
+        subprocess.run(["git", "clone", "--depth=1", REPOSITORY, "repository"], check=True)
+        from os import chdir
 
-def is_tutorial(path: Path) -> bool:
+        chdir("repository/nbs")"""
+
+
+def has_set_up(path: Path) -> bool:
     return "# Set-up." in path.read_text(encoding="utf-8")
 
 
+def is_tutorial(path: Path) -> bool:
+    return path.name.startswith("9") and has_set_up(path)
+
+
 def with_repository(notebook: Notebook, name: str, repository: str | None = None) -> Notebook:
-    """A tutorial with the shared set-up cell, and a Colab link if the repository is on GitHub."""
+    """A tutorial or study with the shared set-up cell, and a Colab link if the repository is on GitHub."""
     if repository is None:
         (settings := ConfigParser()).read(ROOT / "settings.ini", encoding="utf-8")
         repository = settings["DEFAULT"]["repository"]
     cells = [cell for cell in copy.deepcopy(notebook["cells"]) if cell["id"] != "colab-link"]
-    [at] = [at for at, cell in enumerate(cells) if "".join(cell["source"]).startswith("# Set-up.")]
-    cells[at]["source"] = SET_UP.format(repository=repository).splitlines(keepends=True)
+    [at] = [at for at, cell in enumerate(cells) if "# Set-up." in "".join(cell["source"])]
+    template = SET_UP if name.startswith("9") else STUDY_SET_UP
+    cells[at]["source"] = template.format(repository=repository).splitlines(keepends=True)
     if project := repository.removesuffix(".git").partition("github.com/")[2]:
         link = f"[Open in Colab](https://colab.research.google.com/github/{project}/blob/main/nbs/{name})"
         cells.insert(at, {"cell_type": "markdown", "id": "colab-link", "metadata": {}, "source": [link]})
@@ -89,7 +104,9 @@ def _run_in_kernel(path: Path) -> list[list[dict]]:
     import nbformat
 
     with TemporaryDirectory() as folder:
-        notebook = nbclient.execute(nbformat.read(path, 4), cwd=folder, timeout=600)
+        client = nbclient.NotebookClient(nbformat.read(path, 4), timeout=600)
+        # With a GPU in sight, a tutorial would train at the paper's size.
+        notebook = client.execute(cwd=folder, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     return [cell.get("outputs", []) for cell in notebook.cells]
 
 
@@ -121,8 +138,8 @@ def store_outputs(path: Path) -> None:
 
 if __name__ == "__main__":
     if sys.argv[1] == "sync":
-        for tutorial in filter(is_tutorial, NOTEBOOKS):
-            _write(tutorial, with_repository(json.loads(tutorial.read_bytes()), tutorial.name))
+        for path in filter(has_set_up, NOTEBOOKS):
+            _write(path, with_repository(json.loads(path.read_bytes()), path.name))
     else:
         from tools.notebooks import store_outputs as importable  # child processes can't import `__main__`'s
 
