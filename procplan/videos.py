@@ -53,7 +53,10 @@ IMAGE_MODEL = "google/siglip-base-patch16-224"
 def image_model(name: str) -> tuple[Any, Any]:
     "A pretrained model on the best device, and its image processor."
     from accelerate import PartialState
-    from transformers import AutoImageProcessor, AutoModel
+    from transformers import AutoModel
+
+    # From its own module: in some releases the top-level name asks for torchvision, though the class needs none.
+    from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
     return pretrained(AutoModel, name).float().to(PartialState().device).eval(), pretrained(AutoImageProcessor, name)
 

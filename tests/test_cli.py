@@ -71,7 +71,8 @@ def test_train_evaluate_score_and_plan_in_a_new_process(cli, tea, tmp_path):
     scores = json.loads(cli(f"evaluate --model {tmp_path}/sp --predictions {tmp_path}/p.jsonl --json").out)
     assert (scores["n"], scores["source"], len(scores["protocol"])) == (8, "features", 5) and scores["sr"] >= 75
     again = json.loads(cli(f"score {tmp_path}/p.jsonl --against {tmp_path}/p.jsonl --json").out)
-    assert [again[key] for key in ("sr", "miou", "intervals")] == [scores[key] for key in ("sr", "miou", "intervals")]
+    for key in ("sr", "macc", "miou"):
+        assert (again[key], again["intervals"][key]) == (scores[key], scores["intervals"][key])
     assert again["paired"]["sr"] == {"difference": 0, "interval": [0, 0]}
 
     rows = np.load(tea.features / "v9.npy")
