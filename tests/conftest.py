@@ -8,14 +8,17 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from hypothesis import settings
+from PIL import Image
 
 from procplan.cli import main
+from procplan.frames import write_video
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 WAYS = ["boil pour steep stir drink", "boil steep pour drink", "boil pour steep steep drink"]
 STEPS = ["boil", "pour", "steep", "stir", "drink"]
+COLOURS = dict(zip(STEPS, [(220, 30, 30), (30, 200, 30), (30, 30, 220), (230, 230, 40), (20, 20, 20)], strict=True))
 
 
 @pytest.fixture(autouse=True)
@@ -58,6 +61,18 @@ def tea(tmp_path):
         np.save(features / f"v{n}.npy", seconds + 0.05 * rng.standard_normal(seconds.shape))
     (table := tmp_path / "steps.csv").write_text("\n".join(rows))
     return SimpleNamespace(table=table, features=features, flags=f"--data {table} --features {features}")
+
+
+@pytest.fixture
+def videos(tmp_path):
+    """Each step has its colour, for the four seconds that the `tea` table gives it."""
+    (folder := tmp_path / "videos").mkdir()
+    for n in range(12):
+        colours = np.repeat([COLOURS[step] for step in WAYS[n % 3].split()], 4, 0)
+        write_video(folder / f"v{n}.mp4", enumerate(np.full((32, 48, 3), c + n, np.uint8) for c in colours))
+    for step in ("boil", "drink"):
+        Image.new("RGB", (90, 120), COLOURS[step]).save(tmp_path / f"{step}.JPG")
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -7,15 +7,17 @@ import sys
 import time
 
 import nbformat
-import numpy as np
 import pytest
 from playwright.sync_api import expect
+
+from procplan.miniatures import miniature_encoder
+from procplan.videos import extract_features
 
 CELL = """
 from procplan import TaskGraph, evaluate, load_corpus
 from procplan.explorer import ErrorBrowser, Explorer
 
-corpus = load_corpus("steps.csv", features="features")
+corpus = load_corpus("steps.csv", features="seen")
 graph = TaskGraph().fit(corpus.train)
 starter = load_corpus()
 display(Explorer(graph), ErrorBrowser(evaluate(TaskGraph().fit(starter.train), starter.test, 4)))
@@ -23,7 +25,8 @@ display(Explorer(graph), ErrorBrowser(evaluate(TaskGraph().fit(starter.train), s
 
 
 @pytest.fixture
-def lab(tea, tmp_path):
+def lab(tea, videos, tmp_path):
+    extract_features(videos, tmp_path / "seen", miniature_encoder(tmp_path / "encoder"))
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
     nbformat.write(
         nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(CELL)], metadata=kernel), tmp_path / "n.ipynb"
@@ -44,7 +47,7 @@ def lab(tea, tmp_path):
             server.terminate()
 
 
-def test_planning_uploading_and_browsing(page, lab, tea, tmp_path):
+def test_planning_uploading_and_browsing(page, lab, tmp_path):
     expect.set_options(timeout=90_000)
     page.set_default_timeout(90_000)
     page.goto(lab)
@@ -58,10 +61,11 @@ def test_planning_uploading_and_browsing(page, lab, tea, tmp_path):
     page.get_by_role("button", name="Mark done").click()
     expect(best).to_contain_text("boil → steep →")
 
-    np.save(tmp_path / "goal.npy", np.load(tea.features / "v1.npy")[-3:])
-    with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name="Goal file").click()
-    chooser.value.set_files(tmp_path / "goal.npy")
+    for end, picture in {"Start": "boil.JPG", "Goal": "drink.JPG"}.items():
+        with page.expect_file_chooser() as chooser:
+            page.get_by_role("button", name=f"{end} file").click()
+        chooser.value.set_files(tmp_path / picture)
+        expect(page.get_by_text(f"The {end.lower()} is the uploaded file.")).to_be_visible()
     expect(best).to_contain_text("boil → steep → pour → drink")
     expect(page.locator("img.widget-image:visible")).to_have_count(2)
 

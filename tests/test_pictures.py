@@ -2,27 +2,11 @@
 
 import json
 
-import numpy as np
 import pytest
-from conftest import STEPS, WAYS
+from conftest import STEPS
 from PIL import Image
 
-from procplan.frames import write_video
 from procplan.miniatures import miniature_blip, miniature_encoder
-
-COLOURS = dict(zip(STEPS, [(220, 30, 30), (30, 200, 30), (30, 30, 220), (230, 230, 40), (20, 20, 20)], strict=True))
-
-
-@pytest.fixture
-def videos(tmp_path):
-    """Each step has its colour, for the four seconds that the `tea` table gives it."""
-    (folder := tmp_path / "videos").mkdir()
-    for n in range(12):
-        colours = np.repeat([COLOURS[step] for step in WAYS[n % 3].split()], 4, 0)
-        write_video(folder / f"v{n}.mp4", enumerate(np.full((32, 48, 3), c + n, np.uint8) for c in colours))
-    for step in ("boil", "drink"):
-        Image.new("RGB", (90, 120), COLOURS[step]).save(tmp_path / f"{step}.JPG")
-    return folder
 
 
 def plan(cli, folder, start="boil.JPG", goal="drink.JPG"):
