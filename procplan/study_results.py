@@ -49,7 +49,8 @@ def salad_networks(lab: Lab) -> None:
     folds = lab.folds("50salads")
     for seed, horizon in lab.some(list(product(SEEDS, HORIZONS))):
         lab.measure(Case("retrieval", horizon, seed, {"epochs": 15}), folds)
-        lab.measure(Case("skip-plan", horizon, seed, {"epochs": 0}), folds)
+        if horizon <= 4:
+            lab.measure(Case("skip-plan", horizon, seed, {"epochs": 0}), folds)
 
 
 def language_first(lab: Lab) -> None:
