@@ -4,12 +4,13 @@ import json
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
 
-from tools.notebooks import NOTEBOOKS, STUDY_SET_UP, execute, has_set_up, with_repository
+from tools.notebooks import IMPORTS, NOTEBOOKS, STUDY_SET_UP, execute, has_set_up, with_repository
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -42,10 +43,11 @@ def test_set_up_on_a_mock_colab(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "google.colab", colab := Mock())
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
     monkeypatch.setattr(subprocess, "run", run := Mock())
+    cell = partial(STUDY_SET_UP.format, imports="import os\n" + IMPORTS)
     with pytest.raises(AssertionError, match="Set REPOSITORY"):
-        exec(STUDY_SET_UP.format(repository=""), {})
+        exec(cell(repository=""), {})
 
-    exec(STUDY_SET_UP.format(repository="ADDRESS").replace("USE_DRIVE = False", "USE_DRIVE = True"), names := {})
+    exec(cell(repository="ADDRESS").replace("USE_DRIVE = False", "USE_DRIVE = True"), names := {})
     install, clone = (call.args[0] for call in run.call_args_list)
     assert install[-2:] == ["install", "procplan[vision] @ git+ADDRESS"] and "ADDRESS" in clone
     assert names["home"].is_relative_to(colab.drive.mount.call_args.args[0]) and Path.cwd().name == "nbs"

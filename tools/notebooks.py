@@ -19,14 +19,16 @@ ROOT = Path(__file__).resolve().parent.parent
 NOTEBOOKS = sorted((ROOT / "nbs").glob("*.ipynb"))
 Notebook = dict[str, Any]
 
-SET_UP = """\
-# Set-up. On Colab this installs procplan beside the torch that is there; elsewhere it installs nothing.
+IMPORTS = """\
 import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-REPOSITORY = "{repository}"
+"""
+SET_UP = """\
+# Set-up. On Colab this installs procplan beside the torch that is there; elsewhere it installs nothing.
+{imports}REPOSITORY = "{repository}"
 USE_DRIVE = False  # keep runs and features on Google Drive, so that training resumes after a disconnect
 
 home = Path(".")
@@ -40,15 +42,14 @@ if "google.colab" in sys.modules:
         drive.mount("/content/drive")
         home = Path("/content/drive/MyDrive/procplan")"""
 
-# A study also reads the repository's stored results, which the package doesn't ship.
+# A study also reads the stored results, which the package doesn't ship. Its imports stand in the cell before, since
+# nbdev runs any cell with imports when it builds a module's page.
 STUDY_SET_UP = f"""\
 #| hide
 {SET_UP}
     if not Path("../results").is_dir():
         subprocess.run(["git", "clone", "--depth=1", REPOSITORY, "repository"], check=True)
-        from os import chdir
-
-        chdir("repository/nbs")"""
+        os.chdir("repository/nbs")"""
 
 
 def has_set_up(path: Path) -> bool:
@@ -66,11 +67,11 @@ def with_repository(notebook: Notebook, name: str, repository: str | None = None
         repository = settings["DEFAULT"]["repository"]
     cells = [cell for cell in copy.deepcopy(notebook["cells"]) if cell["id"] != "colab-link"]
     [at] = [at for at, cell in enumerate(cells) if "# Set-up." in "".join(cell["source"])]
-    template = SET_UP if name.startswith("9") else STUDY_SET_UP
-    cells[at]["source"] = template.format(repository=repository).splitlines(keepends=True)
+    template, imports = (SET_UP, IMPORTS) if name.startswith("9") else (STUDY_SET_UP, "")
+    cells[at]["source"] = template.format(repository=repository, imports=imports).splitlines(keepends=True)
     if project := repository.removesuffix(".git").partition("github.com/")[2]:
         link = f"[Open in Colab](https://colab.research.google.com/github/{project}/blob/main/nbs/{name})"
-        cells.insert(at, {"cell_type": "markdown", "id": "colab-link", "metadata": {}, "source": [link]})
+        cells.insert(1, {"cell_type": "markdown", "id": "colab-link", "metadata": {}, "source": [link]})
     return notebook | {"cells": cells}
 
 
