@@ -7,8 +7,8 @@ format:
     theme: cosmo
     css: styles.css
     toc: true
-    code-overflow: wrap
-    filters: [source-links.lua]
+    grid: {sidebar-width: 260px, body-width: 1060px, margin-width: 190px}
+    filters: [nbdev-filter.lua]
     # Needs no script from elsewhere.
     html-math-method: mathml
     mermaid:

@@ -672,6 +672,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                   'procplan.studies.Lab.measure': ('studies.html#lab.measure', 'procplan/studies.py'),
                                   'procplan.studies.Lab.once': ('studies.html#lab.once', 'procplan/studies.py'),
                                   'procplan.studies.Lab.some': ('studies.html#lab.some', 'procplan/studies.py'),
+                                  'procplan.studies._commands': ('studies.html#_commands', 'procplan/studies.py'),
+                                  'procplan.studies._readable': ('studies.html#_readable', 'procplan/studies.py'),
                                   'procplan.studies.ready': ('studies.html#ready', 'procplan/studies.py'),
                                   'procplan.studies.rehearse': ('studies.html#rehearse', 'procplan/studies.py'),
                                   'procplan.studies.run': ('studies.html#run', 'procplan/studies.py'),

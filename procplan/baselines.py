@@ -27,6 +27,8 @@ from .task_graph import GraphConfig, TaskGraph
 # %% ../nbs/46_baselines.ipynb #d7766b75
 @dataclass(frozen=True)
 class Seeded(Settings):
+    "The seed of a method with no other setting."
+
     seed: int = 0
 
 
@@ -51,6 +53,8 @@ class RandomPlanner(Planner):
 # %% ../nbs/46_baselines.ipynb #36b2dd09
 @dataclass(frozen=True)
 class ChainConfig(GraphConfig):
+    "The task graph's settings, with its refinements off."
+
     order: int = within(1, 1, 3)
     k1: float = within(0.01, 1e-6)
     damping: float = within(1.0, 0, 1)

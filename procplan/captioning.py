@@ -25,6 +25,8 @@ from .training import device
 # %% ../nbs/68_captioning.ipynb #8baed937
 @dataclass(frozen=True)
 class CaptionConfig(Settings):
+    "Settings of the captioner."
+
     captioner: str = "Salesforce/blip-image-captioning-base"
     sentence_model: str = SENTENCE_MODEL
 

@@ -66,7 +66,7 @@ def _method_flags(parser: ArgumentParser, trains: bool = True) -> None:
     parser.add_argument("--plugin", type=Path, metavar="FILE.py", help="run your own file first, to register a method")
     if trains:
         parser.add_argument("--preset", help="'paper' for the paper's sizes and schedule")
-        parser.add_argument("--epochs", type=_whole)
+        parser.add_argument("--epochs", type=_whole, help="passes over the training windows")
 
 
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
@@ -77,7 +77,7 @@ def _plan_flags(parser: ArgumentParser) -> None:
     add("--start", help="the first step, or a picture, video or .npy file")
     add("--goal", help="the last step, or a file")
     add("--queries", type=Path, metavar="FILE", help="one JSON query a line; - for standard input")
-    add("--task")
+    add("--task", help="by default the planner works it out")
     add("--horizon", type=int, metavar="N", help="steps in the plan, with the first and last")
     add("--top", type=int, default=1, metavar="K", help="how many plans")
     add("--done", action="append", metavar="STEP", help="a step that followed the start; repeat in order")
@@ -99,9 +99,11 @@ def _plan_flags(parser: ArgumentParser) -> None:
 
 def _train_flags(parser: ArgumentParser) -> None:
     parser.add_argument("method", help=", ".join(METHODS))
-    parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument(
+        "--out", type=Path, required=True, metavar="DIR", help="a new or empty folder, or an earlier model's"
+    )
     parser.add_argument("--horizon", type=int, action="append", metavar="N", help="repeat it for lm and retrieval")
-    parser.add_argument("--seed", type=_whole)
+    parser.add_argument("--seed", type=_whole, help="of the model")
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint in --out")
     parser.add_argument("--split", choices=("train", "all"), help="what to fit on")
     _method_flags(parser)
@@ -112,8 +114,8 @@ def _evaluate_flags(parser: ArgumentParser) -> None:
     source, add = parser.add_mutually_exclusive_group(required=True), parser.add_argument
     source.add_argument("--model", metavar="DIR", help="a saved model; its data and protocol are the defaults")
     source.add_argument("--method", help="fit this on the training split first")
-    add("--horizon", type=int, metavar="N")
-    add("--seed", type=_whole)
+    add("--horizon", type=int, metavar="N", help="by default, the model's")
+    add("--seed", type=_whole, help="of the model, with --method")
     add("--no-task", action="store_true", help="don't tell the planner the task")
     add("--top", type=int, default=1, metavar="K", help="above 1, also score the distribution over plans")
     add("--endpoints", type=Path, metavar="FILE", help="score on these queries, each with its 'true' plan")
@@ -123,9 +125,9 @@ def _evaluate_flags(parser: ArgumentParser) -> None:
 
 
 def _benchmark_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("--method", **_SEVERAL)
-    parser.add_argument("--horizon", type=int, metavar="N", **_SEVERAL)
-    parser.add_argument("--seed", type=_whole, **_SEVERAL)
+    parser.add_argument("--method", help="default: random chain count-table task-graph", **_SEVERAL)
+    parser.add_argument("--horizon", type=int, metavar="N", help="default: 3 4", **_SEVERAL)
+    parser.add_argument("--seed", type=_whole, help="of the models; the split stays the same", **_SEVERAL)
     parser.add_argument("--no-task", action="store_true", help="don't tell any planner the task")
     parser.add_argument("--against", metavar="METHOD", help="paired difference in success from this method")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write results and tables here; resumes")
@@ -157,7 +159,7 @@ def build_parser() -> ArgumentParser:
     command("benchmark", "Score methods on corpora, and print the table.", _benchmark_flags)
     add = command("study", "Make a study's stored results again.", json=False)
     add("name", help="corpora, protocols, task-graph, skip-plan, language-first, failures, results or speed")
-    add("--only", metavar="EXPERIMENT", **_SEVERAL)
+    add("--only", metavar="EXPERIMENT", help="default: all of them", **_SEVERAL)
     add("--out", type=Path, default=Path("results"), metavar="DIR", help="resumes from the rows that are here")
     add = command("windows", "Print a corpus's windows, one JSON line each.", _data_flags, json=False)
     add("--horizon", type=int, required=True, metavar="N")

@@ -35,6 +35,8 @@ class ZeroShotPlanner(NamedPair):
 # %% ../nbs/69_language_first.ipynb #5d26c0f4
 @dataclass(frozen=True)
 class CaptionPlannerConfig(PipelineConfig):
+    "Settings of the captioning baseline."
+
     raw_captions: bool = True
 
 

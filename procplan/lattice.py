@@ -26,6 +26,7 @@ def log_sum(values: np.ndarray) -> np.ndarray:
 
 
 def log_max(values: np.ndarray) -> np.ndarray:
+    "The maximum, in the place of `log_sum`."
     return values.max(-1)
 
 

@@ -23,6 +23,8 @@ from .task_graph import TaskGraph
 # %% ../nbs/47_pipeline.ipynb #dc515979
 @dataclass(frozen=True)
 class PipelineConfig(Settings):
+    "Settings of a pipeline."
+
     hard: bool = False  # commit to the best guess at each endpoint before planning
 
 

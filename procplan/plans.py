@@ -108,9 +108,13 @@ class Plans(list[Plan]):
         return "\n".join([*lines, *self.notes, *filter(None, [self.error])])
 
     def _repr_html_(self) -> str:
-        rows = "".join("<tr>" + "".join(f"<td>{escape(cell)}</td>" for cell in row) + "</tr>" for row in self._rows())
+        columns = ("probability", "plan", "task")[: 2 + any(plan.task for plan in self)]
+        rows = "".join(
+            "<tr>" + "".join(f"<td>{escape(cell)}</td>" for cell in row[: len(columns)]) + "</tr>"
+            for row in self._rows()
+        )
         notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in filter(None, [*self.notes, self.error]))
-        head = "<thead><tr><th>probability</th><th>plan</th><th>task</th></tr></thead>"
+        head = "<thead><tr>" + "".join(f"<th>{name}</th>" for name in columns) + "</tr></thead>"
         return f'<table class="tex2jax_ignore">{head}<tbody>{rows}</tbody></table>' * bool(rows) + notes
 
 

@@ -9,6 +9,7 @@ __all__ = ['published']
 import pandas as pd
 
 # %% ../nbs/76_published.ipynb #14df58bd
+# A line is a method, then SR, mAcc and mIoU for each horizon.
 _TABLES = {
     ("Skip-Plan", "1", "crosstask", (3, 4)): """
         DDN: 12.18 31.29 47.48 5.97 27.10 48.46

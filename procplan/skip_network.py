@@ -73,6 +73,8 @@ class TimeLayer(nn.Module):
 
 # %% ../nbs/52_skip_network.ipynb #316fcff5
 class Outputs(NamedTuple):
+    "What the network gives for a batch."
+
     plan: Tensor  # (batch, horizon, steps)
     sub_chains: Tensor  # (decoders, batch, horizon, steps)
     states: Tensor  # (decoders, batch, horizon + 1, width)

@@ -18,6 +18,7 @@ from .benchmark import Case, Rival, load_folds, measure
 from .corpora import load_corpus
 from .data import Corpus
 from .errors import InputError
+from .metrics import METRICS
 from .results import Results, Row, tables
 
 # %% ../nbs/75_studies.ipynb #aa17a704
@@ -115,22 +116,33 @@ def with_intervals(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
 INTERVALS = {"estimator": "median", "errorbar": ("pi", 100)}
 
 
+def _readable(table: pd.DataFrame) -> pd.DataFrame:
+    for name in [name for name in table if f"{name}_low" in table]:
+        figures = zip(table[name], table[f"{name}_low"], table[f"{name}_high"], strict=True)
+        table = table.assign(**{name: ["{:.2f} [{:.1f}, {:.1f}]".format(*three) for three in figures]})
+        table = table.drop(columns=[f"{name}_low", f"{name}_high"])
+    return table.round(2).rename(columns=lambda name: METRICS.get(name, str(name).replace("_", " ")))
+
+
+def _commands(rows: pd.DataFrame) -> list[str]:
+    experiments: dict[str, list[str]] = {}
+    for study, experiment in (command.split(" --only ") for command in rows.command.unique()):
+        experiments.setdefault(study, []).append(experiment)
+    return [f"{study} --only {' '.join(names)} --out again" for study, names in experiments.items()]
+
+
 def show(rows: pd.DataFrame, view: Any = None, metrics: Sequence[str] = ("sr",), by: str = "method") -> None:
-    "Display a view of stored rows, by default their score tables, and the commands that made them."
+    "Display a view of stored rows, by default their score tables, and the commands that make them."
     from IPython.display import Markdown, display
 
     records = [{key: value for key, value in row.items() if value == value} for row in rows.to_dict("records")]
     if view is None:
         display(*(Markdown(table.markdown()) for table in tables(records, metrics, by)))
     elif isinstance(view, pd.DataFrame):
-        display(view.round(2))
+        display(_readable(view))
     else:
         import matplotlib.pyplot as plt
 
         display(view.figure)
         plt.close(view.figure)
-    display(
-        Markdown(
-            "To make this again: " + " and ".join(f"`{command} --out again`" for command in rows.command.unique()) + "."
-        )
-    )
+    display(Markdown("To make this again: " + " and ".join(f"`{command}`" for command in _commands(rows)) + "."))

@@ -53,6 +53,8 @@ def encode_steps(steps: Sequence[str], encoder: str = IMAGE_MODEL) -> np.ndarray
 # %% ../nbs/67_zero_shot.ipynb #462a7b4e
 @dataclass(frozen=True)
 class ZeroShotConfig(Settings):
+    "Settings of the zero-shot perceiver."
+
     encoder: str = IMAGE_MODEL  # a SigLIP model, by name or folder
     temperature: float = within(1.0, 1e-6)  # above 1, readings are less sure
 

@@ -19,6 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 NOTEBOOKS = sorted((ROOT / "nbs").glob("*.ipynb"))
 Notebook = dict[str, Any]
 
+FOLDED = "#| code-fold: true\n#| code-summary: Set-up\n"
 IMPORTS = """\
 import subprocess
 import sys
@@ -67,7 +68,7 @@ def with_repository(notebook: Notebook, name: str, repository: str | None = None
         repository = settings["DEFAULT"]["repository"]
     cells = [cell for cell in copy.deepcopy(notebook["cells"]) if cell["id"] != "colab-link"]
     [at] = [at for at, cell in enumerate(cells) if "# Set-up." in "".join(cell["source"])]
-    template, imports = (SET_UP, IMPORTS) if name.startswith("9") else (STUDY_SET_UP, "")
+    template, imports = (FOLDED + SET_UP, IMPORTS) if name.startswith("9") else (STUDY_SET_UP, "")
     cells[at]["source"] = template.format(repository=repository, imports=imports).splitlines(keepends=True)
     if project := repository.removesuffix(".git").partition("github.com/")[2]:
         link = f"[Open in Colab](https://colab.research.google.com/github/{project}/blob/main/nbs/{name})"

@@ -18,3 +18,12 @@ function Link(link)
   link.target = repository .. path
   return link
 end
+
+-- nbdev spells each type in a signature with its module, which is `__main__` for the page's own.
+function CodeBlock(block)
+  if block.classes:includes("cell-code") or not block.text:match("^%s*def ") then return nil end
+  for _, module in ipairs({ "__main__", "collections%.abc", "typing", "pathlib", "procplan%.[%l_]+" }) do
+    block.text = block.text:gsub(module .. "%.(%u)", "%1")
+  end
+  return block
+end
