@@ -29,6 +29,7 @@ sync: $(READY)  ## Put the repository's address into the tutorials and studies
 
 outputs: export  ## Run notebooks and store their outputs; NB=nbs/10_data.ipynb for one
 	OMP_NUM_THREADS=1 $(BIN)/python -m tools.notebooks outputs $(NB)
+	$(BIN)/nbdev-clean
 
 docs: $(READY) $(QUARTO)  ## Render the site to _docs, and the README from nbs/index.ipynb
 	rm -rf _proc
@@ -45,7 +46,7 @@ results: $(READY)  ## Fill in any stored result that is missing; needs PROCPLAN_
 bench: $(READY)  ## Measure speed again, into results/speed.jsonl
 	$(BIN)/procplan study speed --out runs/bench
 	mv runs/bench/speed.jsonl results/
-	$(BIN)/python -m tools.notebooks outputs nbs/87_speed.ipynb nbs/88_scale.ipynb
+	$(MAKE) outputs NB="nbs/87_speed.ipynb nbs/88_scale.ipynb"
 
 dist: $(READY)  ## Build the wheel and the sdist
 	$(BIN)/python -m build
