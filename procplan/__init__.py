@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from procplan.task_graph import TaskGraph
     from procplan.zero_shot import ZeroShot
 
-# %% ../nbs/79_package.ipynb #04775106
+# %% ../nbs/79_package.ipynb #d3c0b49f
 _all_ = [
     "Corpus", "CountTable", "DoubleRetrieval", "FirstOrderChain", "InputError", "LMPlanner", "LanguageFirst",
     "LinearProbe", "NearestNeighbour", "Perceiver", "Pipeline", "Plan", "Planner", "Plans", "Prediction", "Procedure",

@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/79_main.ipynb #250d0543
+# %% ../nbs/79_main.ipynb #b6801d8d
 import sys
 
 from .cli import main
 
-# %% ../nbs/79_main.ipynb #d9107f91
+# %% ../nbs/79_main.ipynb #5c1e34e2
 if __name__ == "__main__":
     sys.exit(main())

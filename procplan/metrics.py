@@ -161,7 +161,7 @@ class Scores:
         )
         return f'<table class="tex2jax_ignore">{rows}</table>'
 
-
+# %% ../nbs/14_metrics.ipynb #98c30f8b
 def score(predictions: Sequence[Prediction], protocol: Protocol | None = None) -> Scores:
     "Score anybody's predictions."
     if not predictions:

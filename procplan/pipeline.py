@@ -105,7 +105,7 @@ class Pipeline(Planner):
     def restore(self, state: State) -> None:
         self._join(from_state(state.part("perceiver")), from_state(state.part("planner")))
 
-
+# %% ../nbs/47_pipeline.ipynb #249413eb
 def graph_of(planner: Planner) -> TaskGraph | None:
     "The task graph that a planner is or plans with, if any."
     inner = planner.planner if isinstance(planner, Pipeline) else planner

@@ -41,7 +41,7 @@ class PlainScorer:
             :, selection(tokens, logits.device)
         ]
 
-
+# %% ../nbs/61_scorers.ipynb #8c82e563
 def selection(tokens: Sequence[int], device: torch.device) -> slice | Tensor:
     "An index for some tokens. A range, such as the whole vocabulary, gives a view and so needs no copy."
     return (
@@ -145,7 +145,7 @@ class PackedScorer:
             x = _feed_forward(layer, x)
         return x
 
-
+# %% ../nbs/61_scorers.ipynb #8868ebb2
 def make_scorer(model: Any, prompts: Sequence[Tokens]) -> PlainScorer | PackedScorer:
     "The fastest scorer that fits `model`."
     return (PackedScorer if model.config.model_type == "bart" else PlainScorer)(model, prompts)
