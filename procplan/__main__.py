@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/79_main.ipynb #b6801d8d
+# %% ../nbs/79_main.ipynb #d9107f91
 import sys
 
 from .cli import main
 
-# %% ../nbs/79_main.ipynb #5c1e34e2
+# %% ../nbs/79_main.ipynb #2efa1f27
 if __name__ == "__main__":
     sys.exit(main())
