@@ -119,5 +119,5 @@ def benchmark_folder(name: str) -> Path:
     except (OSError, ValueError, zipfile.BadZipFile) as error:
         if not isinstance(error, OSError):  # what arrived is wrong, so it must not be used again
             shutil.rmtree(staging, ignore_errors=True)
-        raise InputError(f"Can't download {name}: {str(error):.200}\n{manual_steps(name)}") from error
+        raise InputError(f"Can't download {name}: {str(error):.200}", *manual_steps(name).splitlines()) from error
     return staging.rename(folder)

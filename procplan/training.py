@@ -33,7 +33,7 @@ class Recipe(Settings):
 
     epochs: int = within(20, 1)
     batch_size: int = within(64, 1)  # over all processes together
-    optimizer: Literal["adamw", "sgd"] = "adamw"
+    optimizer: Literal["adamw", "adam", "sgd"] = "adamw"  # Adam adds weight decay to the gradient; AdamW keeps it apart
     lr: float = 1e-3
     weight_decay: float = 0.01
     momentum: float = within(0.9, 0, 1)  # SGD only
@@ -101,6 +101,8 @@ def _optimizer(recipe: Recipe, parameters: list[nn.Parameter]) -> torch.optim.Op
     }
     if recipe.optimizer == "sgd":
         return torch.optim.SGD(parameters, momentum=recipe.momentum, **shared)
+    if recipe.optimizer == "adam":
+        return torch.optim.Adam(parameters, **shared)
     return torch.optim.AdamW(parameters, **shared)
 
 # %% ../nbs/30_training.ipynb #298ad74a
