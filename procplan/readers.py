@@ -9,13 +9,13 @@ __all__ = ['BACKGROUND', 'read_procedures']
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from .data import Procedure
+from .data import FrameLabels, Procedure
 from .errors import InputError, check_limit, log
 from .matching import name_key
 from .records import as_record, json_values, read_text
@@ -29,6 +29,7 @@ class _Draft:
     task: str
     steps: list[tuple[str, Any, Any, Any]] = field(default_factory=list)  # where, name, start, end
     splits: list[tuple[str, Any]] = field(default_factory=list)  # where, value
+    frames: FrameLabels | None = None
 
 
 _INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")  # colour codes and control characters
@@ -119,13 +120,16 @@ def _folder_drafts(folder: Path, fps: float | None) -> Iterator[_Draft]:
             raise InputError(f"{path}, line 1: '{labels[0]:.60}' is numbered. A frame-wise file has one label a line.")
         named = _TASK_IN_NAME.fullmatch(path.stem)
         draft, frame = _Draft(str(path), path.stem, named[1] or named[2] if named else default), 0
+        frame_spans = []
         for key, run in groupby(labels, name_key):
             spelled = Counter(run)
             first, frame = frame, frame + spelled.total()
             background += key in BACKGROUND
             if key not in BACKGROUND:
+                frame_spans.append((first, frame))
                 start, end = (first / fps, frame / fps) if fps else (None, None)
                 draft.steps.append((f"{path}, frame {first + 1}", spelled.most_common(1)[0][0], start, end))
+        draft.frames = FrameLabels(tuple(frame_spans), frame)
         yield draft
     if background:
         log.warning(f"{folder}: left out {background} background segment(s).")
@@ -198,8 +202,13 @@ def _drafts(path: Path, fps: float | None) -> Iterable[_Draft]:
 def read_procedures(
     path: Path,
     fps: float | None = None,  # Labels a second, for a folder of frame-wise labels
+    *,
+    columns: Mapping[str, str] | None = None,  # Our field, and the file's name for it
+    group: str | None = None,  # The column or field that holds each video's group
 ) -> tuple[Procedure, ...]:
     "The procedures in a user's file or folder."
+    if columns or group:
+        raise InputError("Columns and groups can't be read from this file.")
     if fps is not None and not 0 < fps < 1e6:
         raise InputError(f"The frame rate is {fps}; it must be above zero.")
     found = list(_drafts(path, fps))
@@ -215,6 +224,13 @@ def read_procedures(
     tasks = _common_spellings((draft.task for draft in drafts), name_key, path)
     steps = _common_spellings((name for names, _ in ordered for name in names), name_key, path)
     return tuple(
-        Procedure(draft.video, tasks[draft.task], tuple(steps[name] for name in names), spans, splits.get(draft.video))
+        Procedure(
+            draft.video,
+            tasks[draft.task],
+            tuple(steps[name] for name in names),
+            spans,
+            splits.get(draft.video),
+            frames=draft.frames,
+        )
         for draft, (names, spans) in zip(drafts, ordered, strict=True)
     )

@@ -84,6 +84,7 @@ def test_breakfast_layout(tmp_path):
     (labels / "P03_cam01_P03_cereals.txt").write_text("SIL\ntake_bowl\ntake_bowl\nSIL\ntake_bowl\npour_milk\n")
     [found] = read_procedures(tmp_path)
     assert (found.task, found.steps, found.spans) == ("cereals", ("take_bowl", "take_bowl", "pour_milk"), None)
+    assert (found.frames.spans, found.frames.count) == (((1, 3), (4, 5), (5, 6)), 6)
 
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
