@@ -836,6 +836,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                    'procplan.training.device': ('training.html#device', 'procplan/training.py'),
                                    'procplan.training.fingerprint': ('training.html#fingerprint', 'procplan/training.py'),
                                    'procplan.training.learning_rate': ('training.html#learning_rate', 'procplan/training.py'),
+                                   'procplan.training.seeded': ('training.html#seeded', 'procplan/training.py'),
                                    'procplan.training.shared_map': ('training.html#shared_map', 'procplan/training.py'),
                                    'procplan.training.train': ('training.html#train', 'procplan/training.py')},
             'procplan.videos': { 'procplan.videos.VideoFolder': ('videos.html#videofolder', 'procplan/videos.py'),
