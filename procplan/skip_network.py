@@ -28,7 +28,7 @@ class SkipPlanConfig(Recipe):
     memory: int = within(32, 1)
     dropout: float = within(0.0, 0, 0.9)
     gamma: float = 1.5
-    coin_gamma: float = 0.0  # the gamma on COIN, where the paper uses plain cross-entropy
+    coin_gamma: float = 0.0  # the gamma on COIN; if only `gamma` is given, it is this too
     commitment: float = 50.0  # weight of our extra loss on whole plans; see the objective
     time_layer: Literal["mlp", "conv", "linear", "mean"] = "mlp"
     decouple: bool = True  # false: one decoder for the whole chain, and no accumulator
@@ -51,8 +51,12 @@ PAPER: dict[str, Any] = {
     "swap": 0.0,
     "commitment": 0.0,
     "batch_size": 256,
+    "epochs": 500,
+    "optimizer": "sgd",
+    "lr": 0.02,
+    "weight_decay": 0.0,
+    "schedule": "steps",
 }
-PAPER |= {"epochs": 500, "optimizer": "sgd", "lr": 0.02, "weight_decay": 0.0, "schedule": "steps"}
 
 # %% ../nbs/52_skip_network.ipynb #c6ea27dc
 class TimeLayer(nn.Module):
