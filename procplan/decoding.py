@@ -18,6 +18,7 @@ from transformers import GenerationConfig, LogitsProcessorList
 from .data import stable_hash
 from .prompts import Spelling, Tokens, Trie
 from .scorers import make_scorer, selection
+from .training import seeded
 
 # %% ../nbs/62_decoding.ipynb #6a8d032e
 @dataclass(frozen=True)
@@ -138,8 +139,7 @@ def decode_free(
 
     model.generation_config = _generation(model, spelling, search, room=length * (spelling.longest + 2) + 1)
     prompts = spelling.tokenizer.pad({"input_ids": [list(r.prompt) for r in requests]}, return_tensors="pt")
-    with torch.random.fork_rng():
-        torch.manual_seed(stable_hash(search.seed, requests[0].prompt))
+    with seeded(stable_hash(search.seed, requests[0].prompt)):
         lines = model.generate(
             **prompts.to(model.device),
             decoder_input_ids=torch.tensor(starts, device=model.device),

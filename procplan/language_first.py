@@ -10,6 +10,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .captioning import Captions
+from .data import Corpus
+from .errors import log
 from .pipeline import NamedPair, PipelineConfig
 from .planning import best_guess, kind_of
 from .plans import Plans, Query
@@ -38,12 +41,31 @@ class CaptionPlannerConfig(PipelineConfig):
     "Settings of the captioning baseline."
 
     raw_captions: bool = True
+    train_on_captions: bool = False  # the training prompts hold captions of the corpus's videos, not true steps
 
 
 class CaptionPlanner(NamedPair):
     "Captions of both pictures, then a fine-tuned language model."
 
     name, parts, Config, adjustable = "captioning", ("captioner", "lm"), CaptionPlannerConfig, ("raw_captions",)
+
+    def __init__(self, preset: str | None = None, **settings: Any) -> None:
+        if preset == "paper":
+            settings.setdefault("train_on_captions", True)
+        super().__init__(preset, **settings)
+
+    def learn(self, corpus: Corpus) -> None:
+        if not self.config.train_on_captions:
+            return super().learn(corpus)
+        if self.source != "videos":
+            log.warning("There are no videos to caption, so the language model learns from true steps. Give --videos.")
+            return super().learn(corpus)
+        captioner: Any = self.perceiver
+        captioner.fit_within(replace(self.run, part="perceiver"), corpus, self.horizons)
+        captions = Captions(corpus.observations, captioner.caption, captioner.config.captioner)
+        captioned = replace(corpus, observations=captions)
+        self.planner.fit_within(replace(self.run, part="planner"), captioned, self.horizons)
+        self.report = {"perceiver": captioner.report, "planner": self.planner.report}
 
     def answer_all(self, queries: Sequence[Query]) -> list[Plans]:
         if not self.config.raw_captions:

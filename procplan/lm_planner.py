@@ -17,7 +17,7 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
 from .bundles import bundle, unbundle
 from .checkpoints import State
-from .data import Corpus, Window
+from .data import Corpus, TrueEndpoints, Window
 from .decoding import Found, Request, Search, decode_constrained, decode_free
 from .embeddings import SENTENCE_MODEL, embed, pretrained
 from .errors import InputError
@@ -46,6 +46,7 @@ class LMConfig(Recipe):
     batch_size: int = within(8, 1)
     lr: float = 6e-5
     validation: float = within(0.05, 0, 0.9)
+    validate_as_tested: bool = False  # pick the epoch with the decoding below, not with greedy search under the trie
     decoding: Literal["greedy", "beam", "sample"] = "beam"
     constraint: Literal["trie", "project", "free"] = "trie"
     candidates: Literal["task", "all"] = "task"  # the steps that the trie or the projection allows
@@ -60,16 +61,19 @@ _PAPER: dict[str, Any] = {
     "spelling_weight": 1.0,
     "max_windows": 1,
     "dropout": True,
-}
-_PAPER |= {
     "freeze_embeddings": False,
     "epochs": 10,
     "batch_size": 16,
+    "optimizer": "adam",
     "lr": 1e-5,
     "weight_decay": 0.02,
     "schedule": "constant",
+    "clip": 0.0,
+    "validation": 0.2,
+    "validate_as_tested": True,
+    "constraint": "free",
+    "candidates": "all",
 }
-_PAPER |= {"validation": 0.2, "constraint": "free", "candidates": "all"}
 
 # %% ../nbs/64_lm_planner.ipynb #b4b6a360
 class LMPlanner(Planner):
@@ -103,17 +107,28 @@ class LMPlanner(Planner):
     def merged_windows(self, corpus: Corpus) -> dict[Query, Counter[tuple[str, ...]]]:
         "The true middle steps of all windows, counted by their query."
         merged: dict[Query, Counter[tuple[str, ...]]] = {}
+        wording = corpus.observations if corpus.observations.source == "text" else TrueEndpoints()
         for window in (w for horizon in self.horizons if horizon > 2 for w in corpus.windows(horizon)):
-            merged.setdefault(self._query(window), Counter())[window.steps[1:-1]] += 1
+            if wording.covers(window.procedure):
+                merged.setdefault(self._query(window, *wording.pair(window)), Counter())[window.steps[1:-1]] += 1
         return merged
 
-    def _query(self, window: Window) -> Query:
-        return Query(window.steps[0], window.steps[-1], window.task if self.uses_task else None, len(window.steps))
+    def _query(self, window: Window, start: str, goal: str) -> Query:
+        # A caption stands in the prompt, but must not be offered as a step.
+        captions = tuple(end for end in (start, goal) if end not in window.steps and end not in self.vocabulary.index)
+        return Query(start, goal, window.task if self.uses_task else None, len(window.steps), avoid=captions)
 
     def _success(self, held: dict[Query, Counter[tuple[str, ...]]]) -> float | None:
-        found = shared_map(lambda queries: self.decode(queries, Search(), constrained=True), list(held))
-        hits = sum(truth[plans[0][0]] for truth, plans in zip(held.values(), found, strict=True) if plans)
-        return 100 * hits / sum(truth.total() for truth in held.values()) if held else None
+        "The percentage of validation windows whose middle steps are all right."
+        if not held:
+            return None
+        if self.config.validate_as_tested:
+            middles = [plans[0].steps[1:-1] if plans else () for plans in self.answer_all(list(held))]
+        else:
+            found = shared_map(lambda queries: self.decode(queries, Search(), constrained=True), list(held))
+            middles = [plans[0][0] if plans else () for plans in found]
+        hits = sum(truth[middle] for truth, middle in zip(held.values(), middles, strict=True))
+        return 100 * hits / sum(truth.total() for truth in held.values())
 
     def allowed_steps(self, query: Query) -> tuple[str, ...]:
         "The steps that may stand between the query's endpoints."

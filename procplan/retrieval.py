@@ -8,7 +8,7 @@ __all__ = ['RetrievalConfig', 'retrieval_prompt', 'RetrievalObjective', 'DoubleR
 # %% ../nbs/66_retrieval.ipynb #9a0f2406
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -26,10 +26,10 @@ from .matching import as_words
 from .planning import Perceiver, Reading, kind_of
 from .plans import Query
 from .resuming import load_network, network_state
-from .retrieval_network import BlipFusion, FeatureFusion, RetrievalNetwork, language_loss
+from .retrieval_network import BlipFusion, FeatureFusion, RetrievalNetwork, dot_product_loss, language_loss
 from .settings import within
 from .tensors import WindowTensors, training_windows
-from .training import Objective, Recipe, device, fingerprint, shared_map, train
+from .training import Objective, Recipe, device, fingerprint, seeded, shared_map, train
 
 # %% ../nbs/66_retrieval.ipynb #4f625685
 @dataclass(frozen=True)
@@ -40,14 +40,32 @@ class RetrievalConfig(Recipe):
     text_encoder: str = "hashed"  # embeds steps and, on features, prompts; or a Sentence-BERT model
     joint: bool = True
     language_loss: bool = True
+    similarity: Literal["cosine", "dot"] = "cosine"  # of the language loss
     task_name: bool = True
     blend: float = within(0.6, 0, 1)  # on features: see `WindowTensors.batch`
     epochs: int = within(15, 1)
+    batch_size: int = within(64, 0)  # 0: 4 for BLIP, as in the paper, and 64 on features
     lr: float = 0.0  # 0: 1e-5 for BLIP, as in the paper, and 1e-3 on features
 
+    def for_source(self, source: str) -> "RetrievalConfig":
+        "These settings, with a rate and a batch that suit the observations where none is given."
+        if source == "videos":
+            return replace(self, lr=self.lr or 1e-5, batch_size=self.batch_size or 4)
+        return replace(self, lr=self.lr or 1e-3, batch_size=self.batch_size or 64)
 
-_PAPER: dict[str, Any] = {"batch_size": 4, "lr": 1e-5, "weight_decay": 0.05, "schedule": "constant", "epochs": 10}
-_PAPER |= {"validation": 0.2, "blend": 0.0, "text_encoder": SENTENCE_MODEL}
+
+_PAPER: dict[str, Any] = {
+    "text_encoder": SENTENCE_MODEL,
+    "similarity": "dot",
+    "blend": 0.0,
+    "epochs": 10,
+    "batch_size": 0,
+    "optimizer": "adam",
+    "weight_decay": 0.05,
+    "schedule": "constant",
+    "clip": 0.0,
+    "validation": 0.2,
+}
 
 
 def retrieval_prompt(task: str | None, horizon: int) -> str:
@@ -67,7 +85,9 @@ class RetrievalObjective(Objective):
 
     def __init__(self, perceiver: "DoubleRetrieval", corpus: Corpus, texts: np.ndarray) -> None:
         super().__init__()
-        self.config, index, horizons = perceiver.config, perceiver.vocabulary.index, perceiver.horizons
+        self.config = perceiver.config.for_source(perceiver.source)
+        index = perceiver.vocabulary.index
+        horizons = perceiver.horizons
         learn, held = training_windows(corpus, horizons, self.config.validation)
         self.windows: list[Window] = learn + held
         self.size, self.pair = len(learn), corpus.observations.pair
@@ -95,7 +115,10 @@ class RetrievalObjective(Objective):
     def forward(self, indices: Tensor) -> Tensor:
         (logits, described), target = self._outputs(indices), self.targets[indices]
         loss = F.cross_entropy(logits.float().transpose(1, 2), target, reduction="none")
-        return (loss + language_loss(described, self.texts, target) if self.config.language_loss else loss).sum(1)
+        if self.config.language_loss:
+            contrast = dot_product_loss if self.config.similarity == "dot" else language_loss
+            loss = loss + contrast(described, self.texts, target)
+        return loss.sum(1)
 
     def validate(self) -> float | None:
         if self.size == len(self.windows):
@@ -117,21 +140,18 @@ class DoubleRetrieval(Perceiver):
     def build(self, features: int, text_width: int, blip: tuple[Any, Any] | None = None) -> RetrievalNetwork:
         "Make the network: on BLIP if `features` is 0."
         config, self.shape = self.config, [features, text_width]
-        if not features:
-            blip = blip or (
-                pretrained(BlipForImageTextRetrieval, config.backbone),
-                pretrained(AutoProcessor, config.backbone),
-            )
-        torch.manual_seed(config.seed)
-        fusion = BlipFusion(*blip) if blip else FeatureFusion(features, config.text_encoder)
-        self.network = RetrievalNetwork(fusion, len(self.vocabulary.steps), text_width, config.joint)
+        if not features and not blip:
+            blip = pretrained(BlipForImageTextRetrieval, config.backbone), pretrained(AutoProcessor, config.backbone)
+        with seeded(config.seed):
+            fusion = BlipFusion(*blip) if blip else FeatureFusion(features, config.text_encoder)
+            self.network = RetrievalNetwork(fusion, len(self.vocabulary.steps), text_width, config.joint)
         return self.network
 
     def learn(self, corpus: Corpus) -> None:
         self._set_kind()
         self.horizons = self.horizons or [3]
         objective = RetrievalObjective(self, corpus, embed(self.vocabulary.steps, self.config.text_encoder))
-        recipe = replace(self.config, lr=self.config.lr or (1e-3 if self.sees == "features" else 1e-5))
+        recipe = objective.config
         self.report = train(objective, recipe, self.run, fingerprint(recipe, corpus, self.horizons))
 
     def _inputs(self, ends: list[Any]) -> Any:

@@ -36,7 +36,7 @@ from .skip_network import PAPER, SkipPlanConfig, SkipPlanNetwork
 from .studies import Lab
 from .study_scale import hardware
 from .tensors import WindowTensors
-from .training import device
+from .training import device, seeded
 
 # %% ../nbs/87_speed.ipynb #1441a458
 def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
@@ -75,12 +75,10 @@ def _skip_plan_pair(config: SkipPlanConfig, horizon: int) -> list[SkipPlanNetwor
 
 
 def _skip_plan(config: SkipPlanConfig, horizon: int) -> Iterator[Row]:
-    torch.manual_seed(0)
-    networks, size = _skip_plan_pair(config, horizon), config.batch_size
-    (start, goal), target = (
-        torch.randn(2, size, 3, 512, device=device()),
-        torch.randint(133, (size, horizon), device=device()),
-    )
+    with seeded(0):
+        networks = _skip_plan_pair(config, horizon)
+        start, goal = torch.randn(2, config.batch_size, 3, 512, device=device())
+        target = torch.randint(133, (config.batch_size, horizon), device=device())
 
     def step(network: SkipPlanNetwork, optimizer: torch.optim.Optimizer | None = None) -> torch.Tensor:
         network.zero_grad()
