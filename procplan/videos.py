@@ -24,6 +24,7 @@ from .embeddings import pretrained
 from .errors import InputError
 from .features import ENCODER_RECORD, locate_files, recorded_encoder
 from .frames import VIDEO_SUFFIXES, Clip, every_second
+from .timing import check_timed
 
 # %% ../nbs/27_videos.ipynb #ec060416
 class VideoFolder(Observations):
@@ -32,6 +33,7 @@ class VideoFolder(Observations):
     source = "videos"
 
     def __init__(self, procedures: Sequence[Procedure], folder: Path, montage: bool = False) -> None:
+        check_timed(procedures)
         self.files, self.montage = locate_files(procedures, folder, VIDEO_SUFFIXES), montage
         self.origin = {"videos": str(folder.resolve()), "montage": montage}
         self.digest = f"{stable_hash(montage, [(path.name, path.stat().st_size) for path in self.files.values()]):016x}"
