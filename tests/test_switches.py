@@ -1,0 +1,246 @@
+"""Each setting of the papers' methods has an effect of its own.
+
+A case trains twice, with and without one setting, and compares what came out: never the settings themselves.
+"""
+
+from dataclasses import fields, replace
+from functools import cache
+
+import numpy as np
+import pytest
+import torch
+import transformers
+from accelerate.state import AcceleratorState
+from PIL import Image
+
+from procplan import LMPlanner, Query, SkipPlan
+from procplan.captioning import Captioner
+from procplan.data import Corpus, Observations, Procedure
+from procplan.embeddings import SENTENCE_MODEL
+from procplan.language_first import CaptionPlanner
+from procplan.miniatures import miniature_bart, miniature_blip
+from procplan.pipeline import PipelineConfig
+from procplan.planning import Run
+from procplan.retrieval import DoubleRetrieval
+from procplan.simulated import SimulatedFeatures
+from procplan.training import Objective, Recipe, seeded, train
+from procplan.zero_shot import ZeroShot
+
+WAYS = [
+    ("tea", "boil pour steep stir drink"),
+    ("tea", "boil steep pour pour drink"),
+    ("soup", "chop boil salt stir serve"),
+]
+PROCEDURES = tuple(Procedure(f"v{n}", task, tuple(way.split())) for n, (task, way) in enumerate(WAYS * 4))
+TEXT = Corpus("kitchen", PROCEDURES)
+
+
+class Swatches(Observations):
+    """Pictures of one colour for each step."""
+
+    source = "videos"
+    origin = {}
+
+    def pair(self, window):
+        colours = [np.random.default_rng(TEXT.steps.index(step)).integers(256, size=3) for step in window.steps]
+        return Image.new("RGB", (32, 32), tuple(colours[0])), Image.new("RGB", (32, 32), tuple(colours[-1]))
+
+
+CORPORA = {
+    "text": TEXT,
+    "coin": replace(TEXT, origin={"source": "coin"}),
+    "features": replace(TEXT, observations=SimulatedFeatures(PROCEDURES, 0)),
+    "videos": replace(TEXT, procedures=PROCEDURES[:3], observations=Swatches()),
+}
+
+# For each setting: another value, and what else both runs need for it to matter.
+RECIPE = {
+    "epochs": (3, {}),
+    "batch_size": (4, {}),
+    "optimizer": ("adam", {}),
+    "lr": (0.1, {}),
+    "weight_decay": (0.5, {}),
+    "momentum": (0.1, {"optimizer": "sgd"}),
+    "schedule": ("constant", {}),
+    "clip": (0.0, {}),
+    "validation": (0.5, {}),
+    "seed": (1, {}),
+}
+RECIPE_TESTED_BELOW = {"precision", "compile", "checkpoint_seconds"}
+SWITCHES = {
+    SkipPlan: RECIPE
+    | {
+        "width": (12, {}),
+        "heads": (2, {}),
+        "memory": (3, {}),
+        "dropout": (0.5, {}),
+        "gamma": (0.5, {}),
+        "coin_gamma": (0.5, {"corpus": "coin"}),
+        "commitment": (0.0, {}),
+        "time_layer": ("mean", {}),
+        "decouple": (False, {}),
+        "sub_chain": (2, {"decouple": False}),
+        "state_supervision": (True, {}),
+        "text_encoder": (SENTENCE_MODEL, {"corpus": "text"}),
+        "blend": (0.0, {}),
+        "swap": (0.0, {}),
+    },
+    LMPlanner: {
+        "model": ("other bart", {}),
+        "layers": (1, {}),
+        "prompt": ("task", {}),
+        "lead_in": (False, {}),
+        "tokens": ("all", {}),
+        "spelling_weight": (1.0, {}),
+        "max_windows": (1, {}),
+        "dropout": (True, {}),
+        "freeze_embeddings": (False, {}),
+        "epochs": (2, {}),
+        "batch_size": (2, {}),
+        "lr": (1e-3, {}),
+        "validation": (0.5, {}),
+        "validate_as_tested": (True, {"constraint": "free", "validation": 0.5, "horizon": 3}),
+        "decoding": ("sample", {}),
+        "constraint": ("free", {}),
+        "candidates": ("all", {}),
+        "beams": (1, {}),
+        "sentence_model": ("hashed", {"constraint": "project", "tokens": "all", "epochs": 0}),
+    },
+    DoubleRetrieval: {
+        "backbone": ("other blip", {"corpus": "videos"}),
+        "text_encoder": (SENTENCE_MODEL, {}),
+        "joint": (False, {}),
+        "language_loss": (False, {}),
+        "similarity": ("dot", {}),
+        "task_name": (False, {}),
+        "blend": (0.0, {}),
+        "epochs": (3, {}),
+        "batch_size": (4, {}),
+        "lr": (0.1, {}),
+    },
+    Captioner: {"captioner": ("other captioner", {}), "sentence_model": (SENTENCE_MODEL, {})},
+    ZeroShot: {"encoder": ("other siglip", {}), "temperature": (3.0, {})},
+    CaptionPlanner: {"raw_captions": (False, {}), "train_on_captions": (True, {})},
+}
+SMALL = {
+    SkipPlan: {"corpus": "features", "epochs": 2, "width": 8, "memory": 2},
+    LMPlanner: {"corpus": "text", "model": "bart", "epochs": 1},
+    DoubleRetrieval: {"corpus": "features", "backbone": "blip", "epochs": 2},
+    Captioner: {"corpus": "videos", "horizon": 5, "captioner": "captioner", "sentence_model": "hashed"},
+    ZeroShot: {"corpus": "videos", "horizon": 5, "encoder": "siglip"},
+    CaptionPlanner: {
+        "corpus": "videos",
+        "horizon": 5,
+        "captioner": "captioner",
+        "sentence_model": "hashed",
+        "model": "bart",
+        "epochs": 1,
+    },
+}
+
+
+def miniature_siglip(folder, tokenizer, width):
+    sizes = {"hidden_size": width, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    text = sizes | {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 2}
+    config = transformers.SiglipConfig(text_config=text, vision_config=sizes | {"image_size": 32, "patch_size": 16})
+    with seeded(0):
+        model = transformers.SiglipModel(config)
+    for part in (model, tokenizer, transformers.SiglipImageProcessorPil(size={"height": 32, "width": 32})):
+        part.save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def outcome(tmp_path_factory):
+    """Train a method; give its weights, its validation scores and its answers."""
+    folder = tmp_path_factory.mktemp("miniatures")
+    models = {}
+    for prefix, words, width in [("", TEXT.steps, 8), ("other ", ["a kettle on the stove", *TEXT.steps], 12)]:
+        models[f"{prefix}bart"] = miniature_bart(words, folder / f"{prefix}bart")
+        models[f"{prefix}blip"] = miniature_blip(words, folder / f"{prefix}blip")
+        models[f"{prefix}captioner"] = miniature_blip(words, folder / f"{prefix}captioner", captioning=True)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(models["bart"])
+        models[f"{prefix}siglip"] = miniature_siglip(folder / f"{prefix}siglip", tokenizer, width)
+
+    @cache
+    def run(method, corpus, horizon=4, **settings):
+        corpus = CORPORA[corpus]
+        model = method(**{name: models.get(value, value) for name, value in settings.items()}).fit(corpus, horizon)
+        windows = corpus.windows(horizon)[:6]
+        queries = [Query(*corpus.observations.pair(window), window.task, horizon) for window in windows]
+        answers = model.plan_all(queries) if hasattr(model, "plan_all") else model.perceive(queries)
+        weights = [array.tobytes() for name, array in model.state().arrays.items() if "files/" not in name]
+        return weights, model.report.get("history"), answers
+
+    return run
+
+
+@pytest.mark.parametrize("method", SWITCHES, ids=lambda method: method.name)
+def test_the_same_settings_give_the_same_outcome(method, outcome):
+    """Otherwise every case below would pass by chance."""
+    assert outcome(method, **SMALL[method]) == outcome.__wrapped__(method, **SMALL[method])
+
+
+@pytest.mark.parametrize(
+    "method, name", [pytest.param(m, name, id=f"{m.name}-{name}") for m, own in SWITCHES.items() for name in own]
+)
+def test_a_switch_changes_the_outcome(method, name, outcome):
+    value, needed = SWITCHES[method][name]
+    plain = SMALL[method] | needed
+    assert outcome(method, **plain) != outcome(method, **plain | {name: value})
+
+
+@pytest.mark.parametrize("method", SWITCHES, ids=lambda method: method.name)
+def test_no_setting_lacks_a_case(method):
+    inherited = RECIPE.keys() | RECIPE_TESTED_BELOW if issubclass(method.Config, Recipe) else set()
+    if issubclass(method.Config, PipelineConfig):  # the pipeline's own page tests these
+        inherited = {spec.name for spec in fields(PipelineConfig)}
+    assert {spec.name for spec in fields(method.Config)} == SWITCHES[method].keys() | inherited
+    assert method.Config.__annotations__.keys() <= SWITCHES[method].keys()  # a redeclared one has its own case
+
+
+class Watcher(Objective):
+    """Notes the precision of each step, and whether there was a checkpoint before it."""
+
+    size = 3
+
+    def __init__(self, run):
+        super().__init__()
+        self.layer = torch.nn.Linear(1, 1)
+        self.run = run
+        self.precisions = set()
+        self.saw_a_checkpoint = False
+
+    def forward(self, indices):
+        output = self.layer(indices[:, None].to(self.layer.weight))
+        self.precisions.add(output.dtype)
+        self.saw_a_checkpoint |= self.run.checkpoint.exists()
+        return output[:, 0] ** 2
+
+
+def watched(folder, **settings):
+    watcher = Watcher(Run(folder))
+    train(watcher, Recipe(epochs=2, batch_size=1, **settings), watcher.run, {})
+    return watcher
+
+
+@pytest.mark.parametrize("precision, dtype", [("no", torch.float32), ("bf16", torch.bfloat16)])
+def test_precision(precision, dtype, tmp_path):
+    AcceleratorState._reset_state(reset_partial_state=True)  # Accelerate keeps one precision for a process
+    try:
+        assert watched(tmp_path, precision=precision).precisions == {dtype}
+    finally:
+        AcceleratorState._reset_state(reset_partial_state=True)
+
+
+@pytest.mark.parametrize("wanted", [False, True])
+def test_compile(wanted, tmp_path, monkeypatch):
+    compiled = []
+    monkeypatch.setattr(torch, "compile", lambda model: compiled.append(model) or model)
+    watched(tmp_path, compile=wanted)
+    assert bool(compiled) == wanted
+
+
+@pytest.mark.parametrize("seconds, expected", [(0.0, True), (1e6, False)])
+def test_checkpoint_seconds(seconds, expected, tmp_path):
+    assert watched(tmp_path, checkpoint_seconds=seconds).saw_a_checkpoint == expected
