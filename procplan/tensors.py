@@ -20,24 +20,35 @@ from .features import StepFeatures
 def training_windows(corpus: Corpus, horizons: Sequence[int], validation: float) -> tuple[list[Window], list[Window]]:
     "The observed windows to learn from, and those to validate on."
     corpus.sequences(horizons)  # refuses several horizons under the by-window split
-    learn, held = (
-        [w for t in horizons for w in part.observed_windows(t)] for part in corpus.carve_validation(validation)
-    )
+    learn_part, held_part = corpus.carve_validation(validation)
+    learn = [window for horizon in horizons for window in learn_part.observed_windows(horizon)]
+    held = [window for horizon in horizons for window in held_part.observed_windows(horizon)]
     if not learn:
         raise InputError(
             f"No training video with observations has {min(horizons)} steps. Lower the horizon, or add videos."
         )
     return learn, held
 
+# %% ../nbs/33_tensors.ipynb #14432e8b
+def _class_ranges(
+    end_steps: np.ndarray,  # (windows, 2) the first and last step of each window
+) -> tuple[np.ndarray, np.ndarray]:
+    "The order that sorts the ends by class, and each end's range in that order as (first place, count)."
+    classes = (2 * end_steps + [0, 1]).ravel()  # (2 * windows,) even for a start, odd for a goal
+    order = classes.argsort(kind="stable")
+    first = classes[order].searchsorted(classes)
+    count = np.bincount(classes)[classes]
+    return order, np.stack([first, count], axis=-1).reshape(-1, 2, 2)
 
+# %% ../nbs/33_tensors.ipynb #cbb3ccbb
 class WindowTensors(nn.Module):
     "Observations and true steps of the training windows, followed by the validation windows."
 
     table: Tensor  # (observations, 3, width)
     ends: Tensor  # (windows, 2) rows of `table`
     targets: Tensor  # (windows, horizon); only the first and last step if there are several horizons
-    by_kind: Tensor  # the training rows of `table`, with those of one step and side together
-    twins: Tensor  # (training windows, 2, 2): where each end's kind begins in `by_kind`, and its size
+    rows_by_class: Tensor  # (2 * training windows,) rows of `table`, sorted by class
+    class_ranges: Tensor  # (training windows, 2, 2) each end's class in `rows_by_class`: first place and count
 
     def __init__(
         self,
@@ -49,48 +60,65 @@ class WindowTensors(nn.Module):
     ) -> None:
         super().__init__()
         learn, held = training_windows(corpus, horizons, validation)
-        self.windows, self.size = learn + held, len(learn)
-        targets = np.array(
-            [[index[s] for s in w.steps[:: 1 if len(horizons) == 1 else len(w.steps) - 1]] for w in self.windows]
-        )
-        if isinstance(source := corpus.observations, StepFeatures):
-            table, ends = source.table.reshape(-1, *source.table.shape[2:]), source.indices(self.windows)
+        self.windows = learn + held
+        self.size = len(learn)
+        if len(horizons) == 1:
+            steps = [window.steps for window in self.windows]
         else:
-            table, ends = np.asarray(texts)[:, None].repeat(3, 1), targets[:, [0, -1]]
-        kinds = (2 * targets[: self.size, [0, -1]] + [0, 1]).ravel()  # a step, as a start or as a goal
-        order = kinds.argsort(kind="stable")
-        twins = np.stack([kinds[order].searchsorted(kinds), np.bincount(kinds)[kinds]], -1).reshape(-1, 2, 2)
-        arrays = {
-            "table": table,
-            "ends": ends,
-            "targets": targets,
-            "twins": twins,
-            "by_kind": ends[: self.size].ravel()[order],
-        }
-        for name, array in arrays.items():
-            self.register_buffer(name, torch.from_numpy(array), persistent=False)
+            steps = [(window.steps[0], window.steps[-1]) for window in self.windows]
+        targets = np.array([[index[step] for step in row] for row in steps])
+        end_steps = targets[:, [0, -1]]  # (windows, 2)
+        source = corpus.observations
+        if isinstance(source, StepFeatures):
+            table = source.table.reshape(-1, *source.table.shape[2:])
+            ends = source.indices(self.windows)
+        else:
+            table = np.asarray(texts)[:, None].repeat(3, axis=1)
+            ends = end_steps
+        order, class_ranges = _class_ranges(end_steps[: self.size])
+        rows_by_class = ends[: self.size].ravel()[order]
+
+        self.register_buffer("table", torch.from_numpy(table), persistent=False)
+        numbers = {"ends": ends, "targets": targets, "class_ranges": class_ranges, "rows_by_class": rows_by_class}
+        for name, array in numbers.items():
+            # NumPy 1 makes 32-bit integers on Windows, and torch's losses refuse them.
+            self.register_buffer(name, torch.from_numpy(array).long(), persistent=False)
+
+    @property
+    def twins(self) -> Tensor:
+        "Another name for `class_ranges`."
+        return self.class_ranges
+
+    @property
+    def by_kind(self) -> Tensor:
+        "Another name for `rows_by_class`."
+        return self.rows_by_class
 
     def moments(self) -> tuple[Tensor, Tensor]:
         "Each feature's mean and spread, over up to 2,000 training windows."
-        rows = self.table[self.ends[: self.size : 1 + self.size // 2000]].flatten(0, 2)
-        return rows.mean(0), rows.std(0) + 0.1 * rows.std(0).mean() + 1e-6
+        stride = 1 + self.size // 2000
+        rows = self.table[self.ends[: self.size : stride]].flatten(0, 2)  # (rows, width)
+        spread = rows.std(0)
+        return rows.mean(0), spread + 0.1 * spread.mean() + 1e-6  # the floor keeps a constant feature from blowing up
 
     def batch(self, indices: Tensor, blend: float = 0.0, swap: float = 0.0) -> tuple[Tensor, Tensor, Tensor]:
         "Starts, goals and true steps, with training windows augmented if asked."
-        indices = indices.to(self.table.device, non_blocking=True)
-        ends = self.ends[indices]
+        # A blocking copy: on Apple's GPUs, one that doesn't block can read `indices` after it is freed.
+        indices = indices.to(self.table.device)
+        ends = self.ends[indices]  # (batch, 2)
         if swap:
-            first, count = self.twins[indices].unbind(-1)
+            first, count = self.class_ranges[indices].unbind(-1)  # each (batch, 2)
             chance, pick = torch.rand(2, *ends.shape, device=ends.device)
-            ends = torch.where(chance < swap, self.by_kind[first + (pick * count).long().minimum(count - 1)], ends)
-        rows = self.table.index_select(0, ends.flatten()).unflatten(0, (-1, 2))
+            offset = (pick * count).long().minimum(count - 1)
+            ends = torch.where(chance < swap, self.rows_by_class[first + offset], ends)
+        rows = self.table.index_select(0, ends.flatten()).unflatten(0, (-1, 2))  # (batch, 2, 3, width)
         if blend:
             others = self.table[self.ends[torch.randint_like(indices, self.size)]]
-            rows = rows.lerp(others, blend * torch.rand_like(rows[:, :, :1, :1]))
+            share = blend * torch.rand_like(rows[:, :, :1, :1])  # (batch, 2, 1, 1)
+            rows = rows.lerp(others, share)
         return rows[:, 0], rows[:, 1], self.targets[indices]
 
     def held_out(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         "The validation windows, in batches."
-        return (
-            self.batch(torch.arange(at, min(at + 256, len(self.ends)))) for at in range(self.size, len(self.ends), 256)
-        )
+        for first in range(self.size, len(self.ends), 256):
+            yield self.batch(torch.arange(first, min(first + 256, len(self.ends))))

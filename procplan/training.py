@@ -12,7 +12,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 import torch
@@ -24,7 +24,15 @@ from tqdm.auto import tqdm
 from .data import Corpus, stable_hash
 from .errors import InputError, log
 from .planning import Run
-from .resuming import Progress, read_checkpoint, write_checkpoint
+from procplan.resuming import (
+    SMALL_CHECKPOINT,
+    Progress,
+    bytes_written,
+    read_checkpoint,
+    run_budget,
+    uninterrupted,
+    write_checkpoint,
+)
 from .settings import Settings, within
 
 # %% ../nbs/30_training.ipynb #ce6ee307
@@ -44,7 +52,8 @@ class Recipe(Settings):
     seed: int = 0
     precision: Literal["auto", "no", "fp16", "bf16"] = "auto"  # auto: mixed on a GPU, full on a CPU
     compile: bool = False
-    checkpoint_seconds: float = 60.0  # the most work that an interruption loses
+    checkpoint_seconds: float = 60.0  # between checkpoints, as far as `checkpoint_gb` allows
+    checkpoint_gb: float = field(default=10.0, kw_only=True)  # for all of a run's checkpoints together; 0 for no limit
 
 # %% ../nbs/30_training.ipynb #08db1ebe
 def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
@@ -76,13 +85,18 @@ def shared_map(work: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any])
     share = items[state.process_index * size : (state.process_index + 1) * size]
     return gather_object(work(share) if len(share) else [])
 
+# %% ../nbs/30_training.ipynb #e4762055
+def _precision(recipe: Recipe) -> str:
+    if recipe.precision != "auto":
+        return recipe.precision
+    if device().type != "cuda":
+        return "no"
+    # bfloat16 is native from compute capability 8; Colab's T4 has 7.5.
+    return "bf16" if torch.cuda.get_device_capability()[0] >= 8 else "fp16"
+
 
 def _accelerator(recipe: Recipe) -> Accelerator:
-    precision = recipe.precision
-    if precision == "auto":  # bfloat16 is native from compute capability 8; Colab's T4 has 7.5
-        precision = (
-            "no" if device().type != "cuda" else "bf16" if torch.cuda.get_device_capability()[0] >= 8 else "fp16"
-        )
+    precision = _precision(recipe)
     try:
         # Buffers hold the data, which every process already has.
         return Accelerator(
@@ -101,7 +115,11 @@ def _optimizer(recipe: Recipe, parameters: list[nn.Parameter]) -> torch.optim.Op
         "fused": device().type in ("cpu", "cuda"),
     }
     if recipe.optimizer == "sgd":
-        return torch.optim.SGD(parameters, momentum=recipe.momentum, **shared)
+        sgd = torch.optim.SGD(parameters, momentum=recipe.momentum, **shared)
+        if recipe.momentum:
+            for parameter in parameters:
+                sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        return sgd
     if recipe.optimizer == "adam":
         return torch.optim.Adam(parameters, **shared)
     return torch.optim.AdamW(parameters, **shared)
@@ -133,32 +151,267 @@ class Objective(nn.Module):
         "The score on validation data, higher being better; None without such data."
         return None
 
+    def after_step(self) -> None:
+        "Called after each step of the optimiser, without gradients; also after one that `fp16` skips."
+
 
 def fingerprint(recipe: Recipe, corpus: Corpus, horizons: Sequence[int]) -> dict[str, Any]:
     "Everything that must be the same for a run to go on from a checkpoint."
-    free = ("epochs", "checkpoint_seconds", "compile")
+    free = ("epochs", "checkpoint_seconds", "checkpoint_gb", "compile")
     settings = {key: value for key, value in asdict(recipe).items() if key not in free}
     data = [corpus.digest, corpus.seed, corpus.observations.source, corpus.observations.digest]
     return json.loads(json.dumps(settings | {"data": data, "protocol": asdict(corpus.protocol), "horizon": horizons}))
 
 # %% ../nbs/30_training.ipynb #54fa6f7c
-def _step(accelerator: Accelerator, model: Any, optimizer: Any, batch: Tensor, clip: float) -> Tensor:
+def _batch_loss(accelerator: Accelerator, model: Any, batch: Tensor) -> Tensor:
     share = batch[accelerator.process_index :: accelerator.num_processes]
-    weight = accelerator.num_processes / len(batch) if len(share) else 0.0  # an idle process still joins the average
-    loss = model(share if len(share) else batch[:1]).sum() * weight
-    accelerator.backward(loss)
-    if clip:
-        accelerator.clip_grad_norm_(model.parameters(), clip)
-    optimizer.step()
-    optimizer.zero_grad()
-    return loss.detach()
+    if len(share) == 0:
+        return model(batch[:1]).sum() * 0.0  # an idle process still joins the average
+    return model(share).sum() * (accelerator.num_processes / len(batch))
 
 
 def _epoch_batches(size: int, recipe: Recipe, epoch: int) -> Sequence[Tensor]:
     generator = torch.Generator().manual_seed(stable_hash(recipe.seed, "order", epoch))
     return torch.randperm(size, generator=generator).split(recipe.batch_size)
 
+
+def _persistent_buffers(module: nn.Module) -> dict[str, Tensor]:
+    persistent = module.state_dict().keys()
+    return {name: buffer for name, buffer in module.named_buffers() if name in persistent}
+
 # %% ../nbs/30_training.ipynb #3006ea3c
+_READ_LOSS_EVERY = 50  # steps
+_LOWEST_SCALE = 2.0**-10  # 26 halvings below where it starts
+
+
+class _Trainer:
+    "An objective with its optimiser, and how far they have come."
+
+    def __init__(self, objective: Objective, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self.accelerator = _accelerator(recipe)
+        self.objective = objective.to(self.accelerator.device)
+        self.weights = {name: weight for name, weight in objective.named_parameters() if weight.requires_grad}
+        self.first_buffers = {name: b.to("cpu", copy=True) for name, b in _persistent_buffers(objective).items()}
+        optimizer = _optimizer(recipe, list(self.weights.values()))
+        model, self.optimizer = self.accelerator.prepare(objective, optimizer)
+        self.model = torch.compile(model) if recipe.compile else model
+        self.steps_per_epoch = math.ceil(objective.size / recipe.batch_size)
+        self.steps = recipe.epochs * self.steps_per_epoch
+        self.progress = Progress()
+        self.phase: Literal["between steps", "gradients", "update"] = "between steps"
+        self.unread_loss = torch.zeros((), device=self.accelerator.device)
+        self.clock = time.monotonic()
+
+    def step(self, batch: Tensor) -> None:
+        for group in self.optimizer.param_groups:
+            group["lr"] = learning_rate(self.recipe, self.progress.step, self.steps)
+        with seeded(stable_hash(self.recipe.seed, self.progress.step, self.accelerator.process_index)):
+            self.phase = "gradients"
+            loss = _batch_loss(self.accelerator, self.model, batch)
+            self.accelerator.backward(loss)
+            if self.recipe.clip:
+                self.accelerator.clip_grad_norm_(self.model.parameters(), self.recipe.clip)
+            self.phase = "update"
+            self.optimizer.step()
+            self.optimizer.zero_grad()
+            with torch.no_grad():
+                self.objective.after_step()
+        loss = loss.detach()
+        self.unread_loss += loss.nan_to_num(0, 0, 0) if self.accelerator.scaler else loss
+        self.progress.step += 1
+        self.phase = "between steps"
+
+    def read_loss(self, from_all_processes: bool = True) -> None:
+        "Add the latest steps' loss and time to the progress."
+        loss = self.accelerator.reduce(self.unread_loss, "mean") if from_all_processes else self.unread_loss
+        self.progress.loss += loss.item()
+        self.unread_loss.zero_()
+        scaler = self.accelerator.scaler
+        if not math.isfinite(self.progress.loss) or (scaler and scaler.get_scale() < _LOWEST_SCALE):
+            raise self._divergence()
+        now = time.monotonic()
+        self.progress.seconds += now - self.clock
+        self.clock = now
+
+    def check_weights(self) -> None:
+        if not all(weight.isfinite().all() for weight in self.weights.values()):
+            raise self._divergence()
+
+    def _divergence(self) -> InputError:
+        step = self.progress.step
+        return InputError(f"The loss became NaN or infinite by step {step}. Nothing saved was changed. Try a lower lr.")
+
+    def changed_buffers(self) -> dict[str, Tensor]:
+        "The persistent buffers that differ from what they were before training."
+        first = self.first_buffers
+        buffers = _persistent_buffers(self.objective)
+        return {name: b for name, b in buffers.items() if name in first and not torch.equal(b.cpu(), first[name])}
+
+    def is_consistent(self) -> bool:
+        "Whether the network is as a whole step left it. A forward pass changes buffers, but no weights."
+        return self.phase == "between steps" or (self.phase == "gradients" and not self.changed_buffers())
+
+# %% ../nbs/30_training.ipynb #09e1e48a
+def _close_epoch(trainer: _Trainer) -> dict[str, Any]:
+    progress = trainer.progress
+    epoch = progress.step // trainer.steps_per_epoch
+    trainer.objective.eval()
+    with torch.no_grad(), seeded(stable_hash(trainer.recipe.seed, "validation", epoch)):
+        validation = trainer.objective.validate()
+    trainer.objective.train()
+    record = {"epoch": epoch, "loss": progress.loss / trainer.steps_per_epoch, "validation": validation}
+    closed = replace(progress, history=[*progress.history, record], loss=0.0)
+    if validation is None:
+        closed.best_epoch = epoch
+    elif all(validation >= earlier["validation"] for earlier in progress.history):
+        state: dict[str, Tensor] = {**trainer.weights, **trainer.changed_buffers()}
+        closed.best = {name: tensor.detach().clone() for name, tensor in state.items()}
+        closed.best_epoch = epoch
+        closed.best_has_buffers = True
+    trainer.progress = closed  # in one assignment, which Ctrl-C can't split
+    log.debug("%s", record)
+    return record
+
+
+def _load_best_epoch(trainer: _Trainer) -> None:
+    progress = trainer.progress
+    unchanged_buffers = trainer.first_buffers if progress.best and progress.best_has_buffers else {}
+    trainer.objective.load_state_dict(unchanged_buffers | progress.best, strict=False)
+
+# %% ../nbs/30_training.ipynb #c803b1f4
+class _Saver:
+    "Keeps a trainer's checkpoint. With several processes, all read it and the first writes it."
+
+    def __init__(self, trainer: _Trainer, run: Run, identity: dict[str, Any]) -> None:
+        self.trainer = trainer
+        self.run = run
+        self.identity = identity
+        self.writes = run.folder is not None and trainer.accelerator.is_main_process
+        weight_bytes = sum(weight.nbytes for weight in trainer.weights.values())
+        copies = 3 if trainer.recipe.optimizer == "sgd" else 4  # the weights, the best weights and the moments
+        self.budget = run_budget(run, trainer.recipe.checkpoint_gb, copies * weight_bytes, weight_bytes)
+        self._note_saved()
+
+    def _note_saved(self) -> None:
+        self.saved_step = self.trainer.progress.step
+        self.saved_epochs = len(self.trainer.progress.history)
+        self.saved_at = time.monotonic()
+
+    def _has_news(self) -> bool:
+        progress = self.trainer.progress
+        return progress.step > self.saved_step or len(progress.history) > self.saved_epochs
+
+    def resume(self) -> None:
+        "Go on from the checkpoint, if the run asks for that and has one."
+        trainer = self.trainer
+        path = self.run.checkpoint
+        buffers = _persistent_buffers(trainer.objective)
+        scaler = trainer.accelerator.scaler
+        progress = read_checkpoint(self.run, self.identity, trainer.weights, trainer.optimizer, scaler, buffers)
+        if progress is not None:
+            if progress.final and progress.step < trainer.steps:
+                epochs = len(progress.history)
+                raise InputError(f"{path} holds a finished network. Resume with {epochs} epochs, or use a new folder.")
+            trainer.progress = progress
+            self.budget.spent = bytes_written(path)
+            self._note_saved()
+        if not self.writes:
+            return
+        if progress is not None:
+            log.warning(f"Resuming from {path}, at step {progress.step} of {trainer.steps}.")
+        elif self.run.resume:
+            log.info(f"There is no checkpoint {path}, so training starts from the beginning.")
+        if self.saved_step < trainer.steps and self._steps_between_saves() == math.inf:
+            log.warning(f"No checkpoint will be written while training. {self._over_budget()}")
+
+    def _over_budget(self) -> str:
+        return (
+            f"A checkpoint takes {self.budget.size / 1e9:.2g} GB, and too little is left of the run's "
+            f"{self.trainer.recipe.checkpoint_gb:g} GB. On a local disk, lift the limit with --set checkpoint_gb=0."
+        )
+
+    def _saves_every_step(self) -> bool:
+        return self.trainer.recipe.checkpoint_seconds == 0 and self.budget.size < SMALL_CHECKPOINT
+
+    def _steps_between_saves(self) -> float:
+        return 0 if self._saves_every_step() else self.budget.steps_between_saves(self.trainer.steps - self.saved_step)
+
+    def is_due(self) -> bool:
+        step = self.trainer.progress.step
+        if not self.writes or step >= self.trainer.steps:
+            return False
+        waited = time.monotonic() - self.saved_at
+        return (
+            waited >= self.trainer.recipe.checkpoint_seconds and step - self.saved_step >= self._steps_between_saves()
+        )
+
+    def save(self, final: bool = False) -> None:
+        trainer = self.trainer
+        trainer.check_weights()
+        progress = replace(trainer.progress, best={}, final=True) if final else trainer.progress
+        optimizer = None if final else trainer.optimizer
+        path = self.run.checkpoint
+        scaler = trainer.accelerator.scaler
+        buffers = trainer.changed_buffers()
+        with uninterrupted():
+            write_checkpoint(
+                path, self.identity, trainer.weights, optimizer, scaler, progress, buffers, self.budget.spent
+            )
+            size = path.stat().st_size
+            self.budget.spent += size
+            self.budget.size = max(self.budget.size, size)
+            self._note_saved()
+
+    def save_last_step(self) -> None:
+        if not (self.writes and self._has_news()):
+            return
+        if self.budget.size < SMALL_CHECKPOINT and (self.budget.affords_one() or self._saves_every_step()):
+            self.save()
+        elif self.run.part == "perceiver":
+            _load_best_epoch(self.trainer)
+            self.save(final=True)
+
+    def save_on_the_way_out(self) -> None:
+        "Save what an interrupted run has done, if that is safe, and say where `--resume` will start."
+        if not self.writes:
+            return
+        if not self.trainer.is_consistent():
+            log.warning("Stopped in the middle of a step, which can't be saved.")
+        elif self._has_news() and not self.budget.affords_one():
+            log.warning(f"The latest steps are not saved. {self._over_budget()}")
+        elif self._has_news():
+            self.trainer.read_loss(from_all_processes=False)  # the others may have stopped already
+            self.save()
+        if self.saved_step:
+            where = f"Step {self.saved_step} of {self.trainer.steps} is saved in {self.run.checkpoint}"
+            log.warning(f"{where}. Run the same command with --resume to go on from it.")
+        else:
+            log.warning("No step of this network is saved, so its training will start from the beginning.")
+
+# %% ../nbs/30_training.ipynb #494a4986
+def _run_steps(trainer: _Trainer, saver: _Saver, bar: tqdm) -> None:
+    per_epoch = trainer.steps_per_epoch
+    # Processes must agree on when they exchange the loss, and their clocks don't.
+    alone = trainer.accelerator.num_processes == 1
+    if len(trainer.progress.history) < trainer.progress.step // per_epoch:
+        _close_epoch(trainer)
+    while trainer.progress.step < trainer.steps:
+        epoch, first_batch = divmod(trainer.progress.step, per_epoch)
+        for batch in _epoch_batches(trainer.objective.size, trainer.recipe, epoch)[first_batch:]:
+            with uninterrupted():
+                trainer.step(batch)
+            bar.update()
+            epoch_over = trainer.progress.step % per_epoch == 0
+            if epoch_over or trainer.progress.step % _READ_LOSS_EVERY == 0 or (alone and saver.is_due()):
+                with uninterrupted():
+                    trainer.read_loss()
+                if epoch_over:
+                    bar.set_postfix(_close_epoch(trainer))
+                if saver.is_due():
+                    saver.save()
+
+
 def train(
     objective: Objective,
     recipe: Recipe,
@@ -166,68 +419,29 @@ def train(
     identity: dict[str, Any],  # From `fingerprint`
 ) -> dict[str, Any]:
     "Train `objective` in place, and report how it went."
-    accelerator = _accelerator(recipe)
-    weights = {
-        name: weight for name, weight in objective.to(accelerator.device).named_parameters() if weight.requires_grad
-    }
-    model, optimizer = accelerator.prepare(objective, _optimizer(recipe, list(weights.values())))
-    model = torch.compile(model) if recipe.compile else model
-    progress = read_checkpoint(run, identity, weights, optimizer, accelerator.scaler) or Progress()
-    per_epoch = math.ceil(objective.size / recipe.batch_size)
-    steps, pending, clock = recipe.epochs * per_epoch, torch.zeros((), device=accelerator.device), time.monotonic()
-    saved_at, batches = clock, _epoch_batches(objective.size, recipe, progress.step // per_epoch)
-    hidden = None if accelerator.is_main_process else True  # None: shown on a terminal or in a notebook
-    with tqdm(total=steps, initial=progress.step, unit="step", leave=False, disable=hidden) as bar:
-        objective.train()
-        while progress.step < steps:
-            torch.manual_seed(stable_hash(recipe.seed, progress.step, accelerator.process_index))
-            for group in optimizer.param_groups:
-                group["lr"] = learning_rate(recipe, progress.step, steps)
-            pending += _step(accelerator, model, optimizer, batches[progress.step % per_epoch], recipe.clip)
-            progress.step += 1
-            bar.update()
-            epoch_over, save_due = (
-                progress.step % per_epoch == 0,
-                time.monotonic() - saved_at >= recipe.checkpoint_seconds,
-            )
-            # Processes must agree on when they exchange the loss, and their clocks don't.
-            if not (epoch_over or progress.step % 50 == 0 or (save_due and accelerator.num_processes == 1)):
-                continue
-            progress.loss += _finite(accelerator.reduce(pending, "mean").item(), progress.step)
-            pending.zero_()
-            if epoch_over:
-                bar.set_postfix(_close_epoch(objective, weights, progress, per_epoch))
-                batches = _epoch_batches(objective.size, recipe, progress.step // per_epoch)
-            progress.seconds, clock = progress.seconds + time.monotonic() - clock, time.monotonic()
-            if run.folder and accelerator.is_main_process and (save_due or progress.step == steps):
-                _finite(sum(weight.sum().item() for weight in weights.values()), progress.step)
-                write_checkpoint(run.checkpoint, identity, weights, optimizer, accelerator.scaler, progress)
-                saved_at = time.monotonic()
-    objective.load_state_dict(progress.best, strict=False)
-    objective.eval()
-    accelerator.wait_for_everyone()
-    accelerator.free_memory()
-    report = {"history": progress.history, "best_epoch": progress.best_epoch, "seconds": round(progress.seconds, 1)}
-    return report | {"examples": objective.size}
-
-
-def _finite(value: float, step: int) -> float:
-    if not math.isfinite(value):
-        raise InputError(f"The loss became NaN or infinite by step {step}. Nothing saved was changed. Try a lower lr.")
-    return value
-
-
-def _close_epoch(objective: Objective, weights: dict[str, nn.Parameter], progress: Progress, per_epoch: int) -> dict:
-    objective.eval()
-    with torch.no_grad():
-        validation = objective.validate()
+    trainer = _Trainer(objective, recipe)
+    saver = _Saver(trainer, run, identity)
+    saver.resume()
     objective.train()
-    record = {"epoch": progress.step // per_epoch, "loss": progress.loss / per_epoch, "validation": validation}
-    if validation is None or all(validation >= earlier["validation"] for earlier in progress.history):
-        progress.best_epoch = progress.step // per_epoch
-        if validation is not None:
-            progress.best = {name: weight.detach().clone() for name, weight in weights.items()}
-    progress.history.append(record)
-    progress.loss = 0.0
-    log.debug("%s", record)
-    return record
+    objective.zero_grad()
+    hidden = None if trainer.accelerator.is_main_process else True  # None: shown on a terminal or in a notebook
+    try:
+        with tqdm(total=trainer.steps, initial=trainer.progress.step, unit="step", leave=False, disable=hidden) as bar:
+            _run_steps(trainer, saver, bar)
+    except KeyboardInterrupt:
+        saver.save_on_the_way_out()
+        raise
+    trainer.read_loss()  # counts the last validation's time
+    trainer.check_weights()
+    saver.save_last_step()
+    _load_best_epoch(trainer)
+    objective.eval()
+    trainer.accelerator.wait_for_everyone()
+    trainer.accelerator.free_memory()
+    progress = trainer.progress
+    return {
+        "history": progress.history,
+        "best_epoch": progress.best_epoch,
+        "seconds": round(progress.seconds, 1),
+        "examples": objective.size,
+    }
