@@ -7,9 +7,13 @@ __all__ = ['within', 'Settings']
 
 # %% ../nbs/03_settings.ipynb #28f49a50
 import math
+import typing
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import Field, dataclass, field, fields
+from functools import cache
 from typing import Any, Literal, get_args, get_origin
+
+import msgspec
 
 from .errors import InputError, UnknownSetting
 
@@ -19,23 +23,55 @@ def within(default: float, low: float, high: float = math.inf) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
 
+_LARGEST_WHOLE = 2**64 - 1  # what a seed can hold
+
+
+def _refusal(name: str, value: object, wanted: str) -> InputError:
+    return InputError(f"The setting {name} can't be {value!r}: it must be {wanted}.")
+
+
+def _check_number(spec: Field, kind: type, value: object) -> None:
+    low, high = spec.metadata.get("range", (0, math.inf))
+    if isinstance(value, int) and value > _LARGEST_WHOLE:
+        high = min(high, _LARGEST_WHOLE)
+    allowed = (int,) if kind is int else (int, float)
+    if isinstance(value, bool) or not isinstance(value, allowed) or not low <= value <= high:  # type: ignore[operator]
+        number = "a whole number" if kind is int else "a number"
+        bounds = f"from {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
+        raise _refusal(spec.name, value, f"{number} {bounds}")
+
+
+def _checked(spec: Field, kind: Any, value: object) -> object:
+    "`value` as the type `kind`, or a refusal."
+    if kind in (int, float):
+        _check_number(spec, kind, value)
+        return value
+    if get_origin(kind) is Literal:
+        if value not in get_args(kind):
+            raise _refusal(spec.name, value, "one of " + ", ".join(map(str, get_args(kind))))
+        return value
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        wanted = {bool: "true or false", str: "text"}.get(kind) or f"a {kind} ({error})"
+        raise _refusal(spec.name, value, wanted) from error
+
+
+@cache
+def _types_of(settings: type) -> dict[str, Any]:
+    "Each field's type, also under `from __future__ import annotations`."
+    return typing.get_type_hints(settings, localns=vars(typing))
+
+# %% ../nbs/03_settings.ipynb #93484b2a
 @dataclass(frozen=True)
 class Settings:
     "Base of all settings: checks each field against its annotation."
 
     def __post_init__(self) -> None:
+        types = _types_of(type(self))
         for spec in fields(self):
-            value, kind = getattr(self, spec.name), spec.type
-            if get_origin(kind) is Literal:
-                valid, wanted = value in get_args(kind), f"one of {', '.join(get_args(kind))}"
-            elif kind in (int, float):
-                low, high = spec.metadata.get("range", (0, math.inf))
-                valid = isinstance(value, (int, kind)) and not isinstance(value, bool) and low <= value <= high
-                wanted = f"a {'whole ' * (kind is int)}number from {low:g}" + f" to {high:g}" * (high < math.inf)
-            else:
-                valid, wanted = isinstance(value, kind), "true or false" if kind is bool else "text"  # type: ignore[arg-type]
-            if not valid:
-                raise InputError(f"The setting {spec.name} can't be {value!r}: it must be {wanted}.")
+            value = _checked(spec, types[spec.name], getattr(self, spec.name))
+            object.__setattr__(self, spec.name, value)
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Any:
