@@ -71,9 +71,10 @@ class FirstOrderChain(TaskGraph):
         query = super()._seen(query)
 
         def commit(end: Any) -> str:
-            return (
-                end if isinstance(end, str) else max(self.vocabulary.steps_of(query.task), key=lambda s: end.get(s, 0))
-            )
+            if isinstance(end, str):
+                return end
+            steps = self.vocabulary.steps_of(query.task)
+            return max(steps, key=lambda step: (step not in query.avoid, end.get(step, 0)))
 
         return replace(query, start=commit(query.start), goal=commit(query.goal))
 
@@ -167,8 +168,9 @@ class NearestNeighbour(Planner):
         state.arrays |= {"vectors": self.vectors, "steps": self.steps}
 
     def restore(self, state: State) -> None:
-        self.tasks, self.vectors, self.steps = (
-            np.array(state.facts["tasks"]),
-            state.arrays["vectors"],
-            state.arrays["steps"],
-        )
+        self.tasks = np.array(state.facts["tasks"])
+        self.vectors = state.arrays["vectors"]
+        self.steps = state.arrays["steps"]
+        self.vocabulary.check_numbers(self.steps.ravel().tolist())
+        if len(self.tasks) != len(self.steps):
+            raise ValueError("each window needs a task")

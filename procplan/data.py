@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['FrameLabels', 'Procedure', 'Protocol', 'Window', 'check_horizon', 'pad_front', 'cut_windows', 'stable_hash',
-           'draw_videos', 'assign_splits', 'Observations', 'TrueEndpoints', 'Corpus']
+           'draw_videos', 'in_test_split', 'assign_splits', 'Observations', 'TrueEndpoints', 'Corpus']
 
 # %% ../nbs/10_data.ipynb #35cbda51
 import hashlib
@@ -40,6 +40,16 @@ class Procedure:
     alias: str | None = None  # another name that the video's files go by
     group: str | None = field(default=None, compare=False, repr=False)  # a person or scene that no split may divide
     frames: FrameLabels | None = field(default=None, compare=False, repr=False)  # if it was labelled frame by frame
+
+    @property
+    def times(self) -> tuple[tuple[float, float], ...] | None:
+        "Each step's start and end: in seconds, or else in frames."
+        return self.spans or (self.frames and self.frames.spans)
+
+    @property
+    def recording(self) -> tuple | None:
+        "What every view of one recording shares. One step alone, or steps with no times, could agree by chance."
+        return (self.steps, self.times) if self.times and len(self.steps) > 1 else None
 
     def __hash__(self) -> int:  # hashing every step would make each look-up as slow as the video is long
         return hash((self.video, self.task))
@@ -106,10 +116,24 @@ def stable_hash(*parts: object) -> int:
 
 
 def draw_videos(procedures: Iterable[Procedure], share: float, seed: object) -> set[str]:
-    "A seeded `share` of the videos, spread evenly over the tasks."
-    task_of = {procedure.video: procedure.task for procedure in sorted(procedures, key=lambda p: p.task)}
-    videos = sorted(task_of, key=lambda video: (task_of[video], stable_hash(seed, video)))
-    return {video for at, video in enumerate(videos) if int((at + 1) * share + 0.25) > int(at * share + 0.25)}
+    "A seeded `share` of the videos, or of their groups, spread evenly over the tasks."
+    by_task = sorted(procedures, key=lambda procedure: procedure.task)
+    group_of = {procedure.video: procedure.group or procedure.video for procedure in by_task}
+    task_of = {group_of[procedure.video]: procedure.task for procedure in by_task}
+    groups = sorted(task_of, key=lambda group: (task_of[group], stable_hash(seed, group)))
+
+    def quota(among: int) -> int:
+        return int(among * share + 0.25)
+
+    drawn = {group for at, group in enumerate(groups) if quota(at + 1) > quota(at)}
+    if not drawn and len(groups) > 1 and quota(len(group_of)):  # a few large groups still give up one
+        drawn = {groups[-1]}
+    return {video for video, group in group_of.items() if group in drawn}
+
+
+def in_test_split(window: Window, seed: int) -> bool:
+    "Whether the by-window split holds this window out, as it does 30% of them."
+    return stable_hash(seed, window.video, window.task, window.first, len(window.steps)) < 0.3 * 2**64
 
 
 def assign_splits(procedures: Sequence[Procedure], seed: int = 0) -> tuple[Procedure, ...]:
@@ -190,8 +214,7 @@ class Corpus:
         windows = [window for p in self.procedures for window in cut_windows(p, horizon, self.protocol)]
         if self.protocol.split == "video" or self.part == "all":
             return windows
-        in_test = [stable_hash(self.seed, w.video, w.task, w.first, int(horizon)) < 0.3 * 2**64 for w in windows]
-        return [window for window, held in zip(windows, in_test, strict=True) if held == (self.part == "test")]
+        return [window for window in windows if in_test_split(window, self.seed) == (self.part == "test")]
 
     def observed_windows(self, horizon: int) -> list[Window]:
         "The windows whose video is at hand."
@@ -224,8 +247,13 @@ class Corpus:
 
     @cached_property
     def digest(self) -> str:
-        "Eight hex digits that change with any video, step, time or split."
-        rows = sorted(json.dumps([p.video, p.task, p.steps, p.spans, p.split]) for p in self.procedures)
+        "Eight hex digits that change with any video, step, time, split or group."
+
+        def row(p: Procedure) -> str:
+            group = [p.group] if p.group else []
+            return json.dumps([p.video, p.task, p.steps, p.spans, p.split, *group])
+
+        rows = sorted(map(row, self.procedures))
         return f"{stable_hash(rows):016x}"[:8]
 
     def __len__(self) -> int:

@@ -118,6 +118,7 @@ class Scores:
     source: str = "unknown"  # of the observations
     told: str = "unknown"  # what the planner was given
     details: dict[str, Any] = field(default_factory=dict)
+    confidence: Sequence[float] | None = field(default=None, repr=False)  # each predicted plan's probability
 
     @property
     def signature(self) -> str:
@@ -126,6 +127,8 @@ class Scores:
 
         digest = stable_hash(sorted(str((p.video, list(p.true))) for p in self.predictions))
         parts = {"data": f"{digest:016x}"[:8], **asdict(self.protocol), "obs": self.source, "told": self.told}
+        if self.details.get("windows_seen_in_training"):
+            parts["leak"] = "trained-on-scored-windows"
         return "|".join(f"{key}:{value}" for key, value in (parts | {"v": version("procplan")}).items())
 
     def to_dict(self) -> dict[str, Any]:
@@ -140,12 +143,8 @@ class Scores:
             rows.append((label, f"{getattr(self, key):.2f}{bounds}"))
         rows.append(("error by position", " ".join(f"{error:.1f}" for error in self.error_by_position)))
         for key, gain in self.details.get("paired", {}).items():
-            rows.append(
-                (
-                    f"{METRICS[key]} gain",
-                    "{:+.2f}  (95%: {:+.1f} to {:+.1f})".format(gain["difference"], *gain["interval"]),
-                )
-            )
+            bounds = "  (95%: {:+.1f} to {:+.1f})".format(*gain["interval"]) if gain["interval"] else ""
+            rows.append((f"{METRICS[key]} gain", f"{gain['difference']:+.2f}{bounds}"))
         for key, value in ((key, value) for key, value in self.details.items() if key != "paired"):
             bounds = "  (95%: {:.3f} to {:.3f})".format(*self.intervals[key]) if key in self.intervals else ""
             rows.append((key.replace("_", " "), f"{value:.3f}{bounds}" if isinstance(value, float) else str(value)))
@@ -184,4 +183,7 @@ def compare(first: Scores, second: Scores) -> dict[str, dict[str, Any]]:
     rows = zip(
         METRICS, gaps.mean(0).tolist(), bootstrap(gaps, [video for video, _ in windows[0]]).tolist(), strict=True
     )
-    return {key: {"difference": gap, "interval": interval} for key, gap, interval in rows}
+    paired = {key: {"difference": gap, "interval": interval} for key, gap, interval in rows}
+    if first.protocol.miou == "batch":
+        paired["miou"]["interval"] = None
+    return paired

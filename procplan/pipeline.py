@@ -14,7 +14,7 @@ from .checkpoints import State
 from .data import Corpus, TrueEndpoints
 from .errors import InputError, UnknownSetting
 from .planning import Perceiver, Planner, best_guess, from_state, kind_of, make_query
-from .plans import Plans, Query
+from .plans import Plans, Query, check_constraints
 from .posterior import Posterior
 from .registry import method_class
 from .settings import Settings
@@ -26,6 +26,22 @@ class PipelineConfig(Settings):
     "Settings of a pipeline."
 
     hard: bool = False  # commit to the best guess at each endpoint before planning
+
+
+def _refusal(query: Query) -> Plans | None:
+    "An error, if the endpoints as they were read contradict the rest of the query."
+    try:
+        check_constraints(query)
+    except InputError as error:
+        return Plans(error=str(error))
+    return None
+
+
+def _commit(end: Any, avoid: Sequence[str]) -> str:
+    "The likeliest step of a reading that isn't avoided; if all are, the likeliest of all."
+    if isinstance(end, str):
+        return end
+    return best_guess({step: weight for step, weight in end.items() if weight and step not in avoid} or end)
 
 
 class Pipeline(Planner):
@@ -69,10 +85,7 @@ class Pipeline(Planner):
         for at, query in enumerate(queries):
             ends = readings.get(at, (query.start, query.goal))
             if hard:
-                ends = tuple(
-                    best_guess(e if isinstance(e, str) else {s: w for s, w in e.items() if s not in query.avoid})
-                    for e in ends
-                )
+                ends = (_commit(ends[0], query.avoid), _commit(ends[1], query.avoid))
             read.append(replace(query, start=ends[0], goal=ends[1]))
         return read
 
@@ -80,7 +93,11 @@ class Pipeline(Planner):
         return self.answer_all([query])[0]
 
     def answer_all(self, queries: Sequence[Query]) -> list[Plans]:
-        return self.planner.answer_all(self.read(queries))
+        read = self.read(queries)
+        refusals = [_refusal(query) for query in read]
+        possible = [query for query, refusal in zip(read, refusals, strict=True) if refusal is None]
+        answers = iter(self.planner.answer_all(possible))
+        return [next(answers) if refusal is None else refusal for refusal in refusals]
 
     def probabilities(self, query: Query, plans: Sequence[Sequence[str]]) -> list[float] | None:
         return self.planner.probabilities(self.read([query])[0], plans)
@@ -93,6 +110,11 @@ class Pipeline(Planner):
             )
         [query] = self.read([self.understand(make_query(start, goal, **options))[0]])
         return self.planner.posterior(**vars(query))
+
+    def all_settings(self) -> dict[str, object]:
+        parts = {"perceiver": self.perceiver.all_settings(), "planner": self.planner.all_settings()}
+        prefixed = {f"{role}__{name}": value for role, own in parts.items() for name, value in own.items()}
+        return super().all_settings() | prefixed
 
     def adjust(self, **settings: Any) -> "Pipeline":
         self.planner.adjust(**{name: value for name, value in settings.items() if name not in self.adjustable})

@@ -37,9 +37,11 @@ class LinearProbe(Perceiver):
     def learn(self, corpus: Corpus) -> None:
         self.arrays: dict[str, np.ndarray] = {}
         # By video every step is an example. By window only training windows are, as the rest are the test's.
-        windows = (
-            corpus.observed_windows(self.horizons[0]) if corpus.protocol.split == "window" else corpus.observed_steps()
-        )
+        if corpus.protocol.split == "window" and corpus.part != "all":
+            corpus.sequences(self.horizons)  # refuses anything but one horizon
+            windows = corpus.observed_windows(self.horizons[0])
+        else:
+            windows = corpus.observed_steps()
         for side, end in enumerate(("start", "goal")):
             rows = np.array([corpus.observations.pair(window)[side].ravel() for window in windows], np.float32)
             labels = [self.vocabulary.index[window.steps[-side]] for window in windows]
@@ -80,3 +82,5 @@ class LinearProbe(Perceiver):
 
     def restore(self, state: State) -> None:
         self.arrays = state.arrays
+        for end in ("start", "goal"):
+            self.vocabulary.check_numbers(self.arrays[f"{end}_steps"].tolist())

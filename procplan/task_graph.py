@@ -113,8 +113,18 @@ class TaskGraph(Planner):
             procedures[task].append(steps)
         pad = self.protocol.short == "pad"
         self.tasks = {task: TaskModel(task, self.vocabulary, own, self.config, pad) for task, own in procedures.items()}
+        self._make_caches()
+
+    def _make_caches(self) -> None:
         self._completions = lru_cache(maxsize=512)(_completions)
         self._patterns = lru_cache(maxsize=None)(lambda *shape: endpoint_patterns(self.tasks.values(), *shape))
+
+    def __getstate__(self) -> dict[str, Any]:  # the caches can't be pickled, and a copy needs its own
+        return {name: value for name, value in vars(self).items() if name not in ("_completions", "_patterns")}
+
+    def __setstate__(self, attributes: dict[str, Any]) -> None:
+        vars(self).update(attributes)
+        self._make_caches()
 
     def _seen(self, query: Query) -> Query:
         "The query with any features read as steps."
@@ -228,5 +238,7 @@ class TaskGraph(Planner):
 
     def restore(self, state: State) -> None:
         names = self.vocabulary.tasks
+        for task in names:
+            self.vocabulary.check_numbers((n for way in state.facts["sequences"][task] for n in way), task)
         self._index((task, [names[task][n] for n in s]) for task, own in state.facts["sequences"].items() for s in own)
         self.perceiver = from_state(state.part("perceiver")) if "perceiver" in state.facts else None

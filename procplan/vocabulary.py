@@ -32,6 +32,11 @@ class Vocabulary:
         "A known task's steps; for any other, all steps."
         return self.tasks.get(task or "") or tuple(self.steps)
 
+    def check_numbers(self, numbers: Iterable[int], task: str | None = None) -> None:
+        "Raise `IndexError` if a saved model numbers a step that the task, or the vocabulary, doesn't have."
+        for number in set(numbers) - set(range(len(self.steps_of(task)))):
+            raise IndexError(f"there is no step {number}")
+
     def match_task(self, text: str, new_names: bool = False) -> tuple[str, str | None]:
         "The task that `text` stands for, and a note if that isn't plain."
         if new_names and not self._task_matcher.exact(text):
