@@ -23,6 +23,8 @@ _KEPP = (
     "https://raw.githubusercontent.com/Ravindu-Yasas-Nagasinghe/KEPP/fd7ed4c8bc493a841a46e8b6c9b7e5d39fd53060/dataset"
 )
 _SCHEMA = "https://raw.githubusercontent.com/WenliangGuo/SCHEMA/15e64be0d3fd01ee79d4a9cff976159923364d54/dataset/niv"
+_CAPTAINCOOK4D = "https://raw.githubusercontent.com/CaptainCook4D/annotations/a8a920a3293c4db27099a20ddbe3a3a9be1283e3"
+_YOUCOOK2 = "https://raw.githubusercontent.com/ascott02/youcookIIexplorer/b4f8c5fa28a4dbc66d8ad0038115b0816a4620d5"
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Source:
     "Where a benchmark's files are published."
 
     splits_url: str
-    splits: dict[str, str]  # file name and SHA-256
+    splits: dict[str, str]  # each pinned file's path below that address, and its SHA-256
     annotations_url: str  # a zip archive, a folder of per-video files, or nothing
     digest: str  # of the procedures, from `content_digest`
 
@@ -62,6 +64,28 @@ SOURCES = {
         },
         _SCHEMA,
         "984b681d7cd0d86b449a31cf51ab2ffc72f67995502a29eb897d5e91ff5b0ca0",
+    ),
+    "captaincook4d": Source(
+        _CAPTAINCOOK4D,
+        {
+            "annotation_json/complete_step_annotations.json": (
+                "54d274416ab4ad5c78edb748c758de0a7374f5b7cb2b58f3434cde82529e131b"
+            ),
+            "data_splits/person_data_split_combined.json": (
+                "1ccb06b475871948946411205ace77e34081fa49f45fdd1ea62c24acdb42ea96"
+            ),
+        },
+        "",
+        "64b52f0eb1e101c966c51e2f0ba8afb9e4e4765ddb5118481d17db4e59c8a111",
+    ),
+    "youcook2": Source(
+        _YOUCOOK2,
+        {
+            "youcookii_annotations_trainval.json": "6be6f3cdcf4448b4bdef27a869fadddfddeb9b20249d55558afabe354b246e80",
+            "label_foodtype.csv": "1d64eba46e57059b808552027dc59da650695f15bcfbcd34fb1c6d2c04ea461c",
+        },
+        "",
+        "cabae56c5a03fd5e902e98cb6fc7dac94a13222791d8a22840b054950597d7ee",
     ),
 }
 
@@ -106,8 +130,16 @@ def manual_steps(name: str) -> str:
 
 def benchmark_folder(name: str) -> Path:
     "The folder of a benchmark's annotations, downloaded if need be."
-    if (root := os.environ.get("PROCPLAN_DATA")) and (given := Path(root).expanduser() / name).is_dir():
-        return given
+    if os.environ.get("PROCPLAN_DATA"):
+        root = Path(os.environ["PROCPLAN_DATA"]).expanduser()
+        if not root.is_dir():
+            raise InputError(
+                f"PROCPLAN_DATA is {root}, and there is no such folder. Correct it, or unset it to download."
+            )
+        if (root / name).is_dir():
+            return root / name
+        if not (cache_folder() / name).is_dir():
+            log.warning(f"PROCPLAN_DATA is {root}, which has no folder {name}.")
     if (folder := cache_folder() / name).is_dir():
         return folder
     staging = folder.with_name(f"{name}.partial")

@@ -79,3 +79,23 @@ def test_offline_says_which_files_go_where(server, cli):
     server.server_close()
     message = cli("describe --data crosstask", status=2).err
     assert all(word in message for word in ("$PROCPLAN_DATA/crosstask", "train_list.json", "crosstask_release/"))
+
+
+def test_a_mistyped_data_folder_starts_no_download(server, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("PROCPLAN_DATA", str(tmp_path / "dat"))
+    assert "no such folder" in cli("describe --data niv", status=2).err and not server.served
+
+
+def test_pinned_files_in_subfolders(server, tmp_path, monkeypatch):
+    step = {"description": "boil", "start_time": 0, "end_time": 4}
+    recording = {"activity_name": "Tea", "person_id": 3, "steps": [step, step | {"start_time": -1, "end_time": -1}]}
+    contents = [{"1_1": recording}, {"train": [], "val": ["1_1"], "test": []}]
+    folder = tmp_path / "published"
+    for name, content in zip(SOURCES["captaincook4d"].splits, contents, strict=True):
+        (folder / name).parent.mkdir(parents=True)
+        (folder / name).write_text(json.dumps(content))
+    pinned = {name: file_digest(folder / name) for name in SOURCES["captaincook4d"].splits}
+    url = f"http://127.0.0.1:{server.server_port}/published"
+    monkeypatch.setitem(SOURCES, "captaincook4d", Source(url, pinned, "", content_digest("captaincook4d", folder)))
+    [tea] = load_corpus("captaincook4d").procedures
+    assert (tea.steps, tea.group, tea.split) == (("boil",), "3", "train")

@@ -7,6 +7,7 @@ import pytest
 from procplan import CountTable, FirstOrderChain, TaskGraph, evaluate, load_corpus
 from procplan.benchmark import Case, load_folds
 from procplan.downloads import SOURCES, content_digest
+from procplan.readers import read_procedures
 from procplan.records import json_values
 
 pytestmark = pytest.mark.usefixtures("public_data")
@@ -28,6 +29,27 @@ def test_counts(name, sizes, public_data):
     for horizon, expected in enumerate(WINDOWS[name], 3):
         assert (len(corpus.train.windows(horizon)), len(corpus.test.windows(horizon))) == expected
     assert content_digest(name, public_data / name) == SOURCES[name].digest
+
+
+def test_captaincook4d(public_data):
+    corpus = corpus_named("captaincook4d")
+    assert (len(corpus.train), len(corpus.test), len(corpus.tasks)) == (288, 96, 24)
+    trained, tested = ({p.group for p in part.procedures} for part in (corpus.train, corpus.test))
+    assert None not in trained | tested and not trained & tested
+    assert content_digest("captaincook4d", public_data / "captaincook4d") == SOURCES["captaincook4d"].digest
+
+
+def test_captaincook4d_as_a_table(public_data):
+    path = public_data / "captaincook4d/annotation_csv/step_annotations.csv"
+    table = read_procedures(path, columns={"video": "recording_id", "step": "description"})
+    assert {p.video: p.spans for p in table} == {p.video: p.spans for p in corpus_named("captaincook4d").procedures}
+
+
+def test_youcook2(public_data):
+    corpus = corpus_named("youcook2")
+    assert (len(corpus), len(corpus.tasks)) == (1790, 89)
+    assert [len(corpus.test.windows(horizon)) for horizon in (3, 4)] == [2578, 2121]
+    assert content_digest("youcook2", public_data / "youcook2") == SOURCES["youcook2"].digest
 
 
 def test_steps_per_task():

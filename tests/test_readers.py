@@ -48,7 +48,7 @@ def test_same_as_clean(tmp_path, text):
         (CLEAN.replace("95", "5"), "line 3: the step ends"),
         (CLEAN.replace("95", '"1,095"'), "ambiguous"),
         (CLEAN.replace("end", "action"), "could each be the step"),
-        (CLEAN + "Total,,,,185\n", "line 4: the task is missing"),
+        (CLEAN + "Total,,,,185\n", "line 4: the step is missing"),
     ],
 )
 def test_refused_with_the_cause(tmp_path, text, message):
