@@ -8,7 +8,8 @@ __all__ = ['load_folds', 'pooled', 'Case', 'takes_seed', 'Rival', 'measure', 'be
 # %% ../nbs/73_benchmark.ipynb #306dc686
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cache
 from itertools import product
@@ -17,48 +18,64 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from .checkpoints import replacing
+from .attributes import CannotSave
 from .corpora import load_corpus
 from .data import Corpus, stable_hash
-from .errors import InputError, UnknownSetting
-from .evaluation import evaluate
-from .metrics import METRICS, Scores, compare, score
+from .errors import InputError, UnknownSetting, log
+from .evaluation import add_calibration, evaluate
+from .features import FeatureSource
+from .metrics import Scores, compare, score
 from .planning import is_main_process
 from .registry import method_class
-from .results import Results, Row, score_row, tables, to_csv
+from .reports import REPORTS, Row, write_reports
+from .results import Results, read_rows, score_row
+from .writing import check_output, check_writable, locked
+
+_all_ = ["write_reports"]
 
 # %% ../nbs/73_benchmark.ipynb #77026567
+def _own_features(features: str | Path | Sequence[str | Path], name: str) -> list[str]:
+    "Each folder's sub-folder for this corpus, where it has one."
+    sources = map(FeatureSource.parse, [features] if isinstance(features, str | Path) else features)
+    return [str(replace(s, folder=s.folder / name) if (s.folder / name).is_dir() else s) for s in sources]
+
+
 def load_folds(source: str, **options: Any) -> list[Corpus]:
     "The corpus, or its folds; the options are those of `load_corpus`."
     folder = Path(os.environ.get("PROCPLAN_DATA", "")) / source if source == "50salads" else Path(source)
     if files := sorted(folder.glob("fold*/steps.csv")):
-        options.pop("features", None)
+        if options.pop("features", None):
+            log.warning(f"Each fold of {source} is observed through its own features/, and not through --features.")
         return [replace(load_corpus(f, features=f.parent / "features", **options), name=folder.name) for f in files]
     if source == "50salads":
         raise InputError(
             "Put 50Salads in $PROCPLAN_DATA/50salads, as fold1 to fold5, each with steps.csv and features/."
         )
-    own: dict[str, Any] = {
-        key: sub
-        for key in ("features", "videos")
-        if options.get(key) and (sub := Path(options[key]) / folder.name).is_dir()
-    }
-    return [load_corpus(source, **options | own)]
+    if options.get("features"):
+        options["features"] = _own_features(options["features"], folder.name)
+    if options.get("videos") and (Path(options["videos"]) / folder.name).is_dir():
+        options["videos"] = Path(options["videos"]) / folder.name
+    return [load_corpus(source, **options)]
 
-
+# %% ../nbs/73_benchmark.ipynb #c6112619
 def pooled(parts: Sequence[Scores]) -> Scores:
     "The scores of several folds' windows together."
+    first = parts[0]
     if len(parts) == 1:
-        return parts[0]
-    scores = score([prediction for part in parts for prediction in part.predictions], parts[0].protocol)
-    counts = {
-        key: sum(part.details.get(key, 0) for part in parts)
-        for key in ("unanswered", "windows_without_video", "videos_seen_in_training")
-    }
-    details = {key: parts[0].details[key] for key in ("corpus", "method", "horizon")} | {
-        k: n for k, n in counts.items() if n
-    }
-    return replace(scores, source=parts[0].source, told=parts[0].told, details=details)
+        return first
+    scores = score([prediction for part in parts for prediction in part.predictions], first.protocol)
+    scores.source, scores.told = first.source, first.told
+    for key in dict.fromkeys(key for part in parts for key in part.details if key != "ece"):
+        found = [(part.details[key], part.n) for part in parts if key in part.details]
+        value = found[0][0]
+        if isinstance(value, float):
+            value = sum(mean * n for mean, n in found) / sum(n for _, n in found)
+        elif isinstance(value, int) and key not in ("horizon", "top_k"):
+            value = sum(count for count, _ in found)
+        scores.details[key] = value
+    if all(part.confidence for part in parts):
+        add_calibration(scores, [probability for part in parts for probability in part.confidence or ()])
+    return scores
 
 # %% ../nbs/73_benchmark.ipynb #5beee3a5
 def _identity(corpus: Corpus) -> tuple:
@@ -83,12 +100,12 @@ class Case:
         "Fit on each fold's training part and score on its test part. A run resumes from checkpoints in `work`."
         parts = []
         for corpus in folds:
-            out = (
-                work / f"{stable_hash(asdict(self), _identity(corpus)):016x}"
-                if work and takes_seed(self.method)
-                else None
-            )
-            planner = self.build().fit(corpus.train, self.horizon, out=out, resume=True)
+            planner = self.build()
+            out = None
+            if work and takes_seed(self.method):
+                out = work / f"{stable_hash(asdict(self), _identity(corpus)):016x}"
+            with suppress(CannotSave):  # it is fitted by then, and a score needs no saved model
+                planner.fit(corpus.train, self.horizon, out=out, resume=True)
             parts.append(evaluate(planner, corpus.test, self.horizon, task=self.task, top=self.top))
         return pooled(parts)
 
@@ -118,14 +135,14 @@ def measure(
     **labels: Any,
 ) -> Row:
     "The case's row, from `results` if it is there."
+    inputs = [_identity(corpus) for corpus in folds]
 
     def compute() -> Iterable[Row]:
         began = time.monotonic()
         scores = case.score(folds, work)
         settings = " ".join(f"{name}={value}" for name, value in case.settings.items())
-        row = (
-            labels | score_row(scores) | {"seed": case.seed, "settings": settings, "seconds": time.monotonic() - began}
-        )
+        row = labels | score_row(scores) | {"seed": case.seed, "settings": settings}
+        row |= {"inputs": f"{stable_hash(inputs):016x}"[:8], "seconds": time.monotonic() - began}
         if against and against.method != case.method:
             gain = compare(scores, against.scores(case.horizon, scores.told == "task"))["sr"]
             row |= {
@@ -136,11 +153,19 @@ def measure(
             }
         return [row]
 
-    return results.once(
-        [asdict(case), [*map(_identity, folds)], against and [against.method, against.settings], labels], compute
-    )[0]
+    key = [asdict(case), inputs, against and [against.method, against.settings], labels]
+    return results.once(key, compute)[0]
 
 # %% ../nbs/73_benchmark.ipynb #6c9bf607
+def _check_results_folder(folder: Path, inputs: Sequence[Path]) -> None:
+    check_writable(folder)
+    names = [path.name for path in folder.glob("[!.]*") if path.name != "models"]
+    if names and not read_rows(folder / "results.jsonl"):
+        raise InputError(f"{folder} holds '{names[0]}' and no results. Choose a new or empty folder.")
+    for name in ("results.jsonl", *REPORTS):
+        check_output(folder / name, inputs)
+
+
 def benchmark(
     methods: Sequence[str],
     sources: Sequence[str],  # Corpora, as `load_folds` takes them
@@ -155,18 +180,13 @@ def benchmark(
     **options: Any,  # For `load_corpus`
 ) -> list[Row]:
     "Score every method on every corpus at every horizon."
-    folder, rows = Path(out) if out else None, []
-    results, own = (
-        Results(folder and folder / "results.jsonl", command),
-        _share_out(settings or {}, [*methods, against] if against else methods),
-    )
-    if (
-        folder
-        and folder.exists()
-        and not results.rows
-        and (other := [p.name for p in folder.glob("[!.]*") if p.name != "models"])
-    ):
-        raise InputError(f"{folder} holds '{other[0]}' and no results. Choose a new or empty folder.")
+    folder = Path(out).expanduser() if out else None
+    if folder:
+        files = [*sources, options.get("train_list"), options.get("test_list")]
+        _check_results_folder(folder, [Path(file) for file in files if file and Path(file).is_file()])
+    results = Results(folder and folder / "results.jsonl", command)
+    own = _share_out(settings or {}, [*methods, against] if against else methods)
+    rows = []
     grid = product(horizons, methods)
     cases = [Case(m, t, seed, own[m], task) for t, m in grid for seed in (seeds if takes_seed(m) else seeds[:1])]
     for source in sources:
@@ -175,7 +195,8 @@ def benchmark(
         for case in tqdm(cases, folds[0].name, unit="run", leave=False, disable=None):
             rows.append(measure(results, case, folds, rival, work))
     if folder and is_main_process():
-        write_reports(rows, folder)
+        with locked(folder):
+            write_reports(read_rows(folder / "results.jsonl"), folder)
     return rows
 
 
@@ -192,16 +213,3 @@ def _share_out(settings: dict[str, Any], methods: Sequence[str]) -> dict[str, di
         if len(errors) == len(methods):
             raise errors[0]
     return own
-
-
-def write_reports(rows: Sequence[Row], folder: Path) -> None:
-    "Write the rows as CSV, and their tables as Markdown and LaTeX."
-    made = [table for metric in (*METRICS, "gain") for table in tables([r for r in rows if metric in r], [metric])]
-    render: dict[str, Callable[[], str]] = {
-        "results.csv": lambda: to_csv(rows),
-        "tables.md": lambda: "\n".join(table.markdown() for table in made),
-        "tables.tex": lambda: "\n".join(table.latex() for table in made),
-    }
-    for name, text in render.items():
-        with replacing(folder / name) as scratch:
-            scratch.write_text(text(), encoding="utf-8")

@@ -10,17 +10,18 @@ import importlib
 import io
 import logging
 import os
-import runpy
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from pathlib import Path
+from types import ModuleType
 from typing import Any, NoReturn, get_args
 
 from . import commands
 from .data import Protocol
-from .errors import InputError
+from .datasets import BENCHMARKS
+from .errors import InputError, printable
 from .registry import METHODS
 
 # %% ../nbs/78_cli.ipynb #d57192a9
@@ -32,6 +33,8 @@ class _Parser(ArgumentParser):
 def _whole(text: str) -> int:
     if not text.isdecimal():
         raise ArgumentTypeError(f"'{text}' is no whole number")
+    if len(text) > 20:  # the largest seed has as many digits
+        raise ArgumentTypeError(f"a number of {len(text)} digits is past every limit")
     return int(text)
 
 
@@ -46,18 +49,31 @@ def _protocol_flags(parser: ArgumentParser) -> None:
 
 def _data_flags(parser: ArgumentParser, several: bool = False) -> None:
     add = parser.add_argument_group("data").add_argument
+    sources = f"starter (default), {', '.join(BENCHMARKS)}, or a path"
+    add("--data", metavar="SOURCE", help=sources, **_SEVERAL if several else {})
+    add("--columns", action="append", metavar="OURS=YOURS,...", help="your file's names, as in video=clip,step=label")
+    add("--fps", type=float, help="frames a second, for frame-wise labels or times that are frame numbers")
+    add("--train-list", metavar="FILE", help="the training videos, one a line")
+    add("--test-list", metavar="FILE", help="the test videos; given one list, the other videos make the other split")
+    add("--group", metavar="COLUMN", help="what no split may divide, such as a person")
+    add("--group-pattern", metavar="REGEX", help="the same, from the part of a video's name that this matches")
+    add("--split-seed", type=_whole, metavar="N", help="seed of the splits that procplan draws (default 0)")
     add(
-        "--data",
-        metavar="SOURCE",
-        help="starter (default), crosstask, coin, niv, or a path",
-        **_SEVERAL if several else {},
+        "--features",
+        action="append",
+        metavar="DIR[:START:STOP]",
+        help="observe through a folder of .npy, .npz or .mat files, or some columns; repeat it to join folders",
     )
-    add("--features", metavar="DIR", help="observe through a folder of .npy files")
+    add(
+        "--feature-rate",
+        type=float,
+        action="append",
+        metavar="ROWS",
+        help="rows a second (default 1); give it once, or once for each folder",
+    )
     add("--videos", metavar="DIR", help="observe through a folder of videos")
     add("--montage", action="store_true", default=None, help="with --videos: nine frames of a step, not one")
     add("--simulated", action="store_true", default=None, help="observe through simulated features")
-    add("--fps", type=float, help="labels a second, for a folder of frame-wise labels")
-    add("--split-seed", type=_whole, metavar="N", help="seed of the splits that procplan draws (default 0)")
     _protocol_flags(parser)
 
 
@@ -105,6 +121,7 @@ def _train_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--horizon", type=int, action="append", metavar="N", help="repeat it for lm and retrieval")
     parser.add_argument("--seed", type=_whole, help="of the model")
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint in --out")
+    parser.add_argument("--keep-checkpoint", action="store_true", help="to go on for more epochs after the run is done")
     parser.add_argument("--split", choices=("train", "all"), help="what to fit on")
     _method_flags(parser)
     _data_flags(parser)
@@ -170,12 +187,19 @@ def build_parser() -> ArgumentParser:
     add("--out", type=Path, required=True, metavar="DIR")
     add("--encoder", help="an image model, by name or folder (default: SigLIP base)")
     add = command("download", "Fetch benchmarks' annotations.", json=False)
-    add("names", nargs="*", metavar="NAME", help="crosstask, coin or niv (default: all)")
+    add("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all)")
     add("--data", action="append", default=[], metavar="NAME", help="the same")
     command("demo", "Train, score and plan.", _data_flags, json=False)
     return parser
 
 # %% ../nbs/78_cli.ipynb #37436a4a
+def _run_plugin(path: Path) -> None:
+    "Run the user's file as a module that stays loaded, since dataclasses and pickle look a class up by its module."
+    module = sys.modules["procplan_plugin"] = ModuleType("procplan_plugin")
+    module.__file__ = str(path)
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))  # an import could reuse stale bytecode
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     "Run a command, and return its exit status."
     words, parser = list(sys.argv[1:] if argv is None else argv), build_parser()
@@ -187,7 +211,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         args = parser.parse_args(words, Namespace(words=words))
         if getattr(args, "plugin", None):
-            runpy.run_path(str(args.plugin))
+            _run_plugin(args.plugin)
         if "run" in args:
             args.run(args)
         else:
@@ -196,9 +220,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (InputError, OSError) as error:
-        print(f"procplan: {error}", file=sys.stderr)
+        message = str(error) if isinstance(error, InputError) else printable(str(error))
+        print(f"procplan: {message}", file=sys.stderr)
         return 2
-    except KeyboardInterrupt:
-        print("procplan: interrupted. A training run goes on with --resume.", file=sys.stderr)
+    except KeyboardInterrupt:  # a training run has said what it saved
+        print("procplan: interrupted.", file=sys.stderr)
         return 130
     return 0

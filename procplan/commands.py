@@ -7,25 +7,37 @@ __all__ = []
 
 # %% ../nbs/77_commands.ipynb #eb71da27
 import json
-import re
+import logging
 import shlex
 import sys
 from argparse import Namespace
-from dataclasses import asdict, fields
-from pathlib import Path
+from dataclasses import asdict
 from typing import Any
 
-from .checkpoints import check_destination, replacing
-from .corpora import describe, load_corpus
-from .data import Corpus, Protocol, check_horizon
-from .errors import InputError, log
+from .checkpoints import check_destination
+from .corpora import describe
+from .data import Protocol, check_horizon
+from .errors import InputError, escape_controls, log
 from .evaluation import evaluate, evaluate_endpoints
 from .exchange import read_predictions, read_queries
+from .feature_files import FEATURE_SUFFIXES
 from .metrics import Scores, compare, score
+from procplan.options import (
+    DATA_FLAGS,
+    check_outputs,
+    corpus_of,
+    corpus_options,
+    given,
+    protocol_options,
+    settings_of,
+    training_part,
+    warn_unused,
+)
 from .pipeline import graph_of
-from .planning import is_main_process, load_planner, make_query, names_file
-from .plans import Plans
+from .planning import Planner, is_main_process, load_planner, names_file
+from .plans import STEP_LISTS, Plans, Query, join_steps
 from .registry import method_class
+from .writing import check_writable, replace_text, replacing
 
 # %% ../nbs/77_commands.ipynb #5f0890b2
 def _say(result: object) -> None:
@@ -33,158 +45,155 @@ def _say(result: object) -> None:
         print(result)
 
 
-def _given(args: Namespace, *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(args, name, None)) is not None}
-
-
-def _protocol(args: Namespace) -> dict[str, str]:
-    return {spec.name: value for spec in fields(Protocol) if (value := getattr(args, f"protocol_{spec.name}", None))}
-
-
-def _corpus_options(args: Namespace) -> dict[str, Any]:
-    options = _given(args, "features", "videos", "simulated", "montage", "fps") | _protocol(args)
-    return options | ({} if args.split_seed is None else {"seed": args.split_seed})
-
-
-def _corpus(args: Namespace, model: Any = None) -> Corpus:
-    saved = (model.trained_on["corpus"] | asdict(model.protocol)) if model else {}
-    same_data = args.data is None or saved.get("source") in (args.data.lower(), str(Path(args.data).resolve()))
-    if not same_data or _given(args, "features", "videos", "simulated"):
-        saved = {key: value for key, value in saved.items() if key not in ("features", "videos", "simulated")}
-    return load_corpus(**saved | ({"source": args.data} if args.data else {}) | _corpus_options(args))
-
-
-def _training_part(corpus: Corpus, split: str | None) -> Corpus:
-    "A corpus that comes with a split keeps its test part out; any other is learned whole."
-    return (
-        corpus.train
-        if split == "train" or (split is None and (corpus.split_given or corpus.protocol.split == "window"))
-        else corpus
-    )
-
-
-def _settings(args: Namespace) -> dict[str, Any]:
-    settings = _given(args, "preset", "epochs")
-    for pair in args.set:
-        name, equals, text = pair.partition("=")
-        if not equals:
-            raise InputError(f"--set takes name=value, not '{pair}'.")
-        try:
-            value = json.loads(text.lower())
-        except ValueError:
-            value = float(text) if re.fullmatch(r"\.\d+", text) else text
-        settings[name.strip().replace("-", "_")] = value
-    return settings
-
-
 def _new_model(method: str, args: Namespace) -> Any:
     from procplan.benchmark import takes_seed
 
-    seed = _given(args, "seed") if takes_seed(method) else {}
-    return method_class(method)(**seed | _settings(args))
+    seed = given(args, "seed") if takes_seed(method) else {}
+    return method_class(method)(**seed | settings_of(args))
 
 
 def _report(scores: Scores, args: Namespace) -> None:
     _say(json.dumps(scores.to_dict()) if args.json else scores)
 
 # %% ../nbs/77_commands.ipynb #49def9d0
+_INSIGHTS = ("explain", "draw", "marginals", "samples")
+
+
 def _planner(args: Namespace) -> Any:
     if args.model:
-        return load_planner(args.model).adjust(**_settings(args))
-    pictures = any(names_file(end) and not end.lower().endswith(".npy") for end in (args.start, args.goal))
-    method = method_class(args.method or ("zero-shot" if pictures and not args.features else "task-graph"))
-    return method(**_settings(args)).fit(_training_part(_corpus(args), args.split), args.horizon)
+        warn_unused(args, ("data", *DATA_FLAGS, "split", "split_seed"), "a saved model plans without its data")
+        return load_planner(args.model).adjust(**settings_of(args))
+    files = [end for end in (args.start, args.goal) if names_file(end)]
+    has_pictures = any(not file.lower().endswith(FEATURE_SUFFIXES) for file in files)
+    method = args.method or ("zero-shot" if has_pictures and not args.features else "task-graph")
+    planner = method_class(method)(**settings_of(args))
+    return planner.fit(training_part(corpus_of(args), args.split), args.horizon)
 
 
 def _insights(planner: Any, plans: Plans, args: Namespace, options: dict[str, Any]) -> dict[str, Any]:
-    if not (args.explain or args.draw or args.marginals or args.samples):
+    if not any(given(args, *_INSIGHTS).values()):
         return {}
-    extra: dict[str, Any] = {}
-    if not (graph := graph_of(planner)):
+    graph = graph_of(planner)
+    if not graph:
         raise InputError("--explain, --draw, --marginals and --samples need a model that plans with the task graph.")
+    extra: dict[str, Any] = {}
     if args.explain:
         extra["transitions"] = [transition._asdict() for transition in graph.explain(plans[0])]
     if args.marginals or args.samples:
         posterior = planner.posterior(args.start, args.goal, **options)
-        extra |= {"marginals": posterior.marginals()} if args.marginals else {}
-        extra |= {"samples": [plan.steps for plan in posterior.sample(args.samples, args.seed)]} if args.samples else {}
+    if args.marginals:
+        extra["marginals"] = posterior.marginals()
+    if args.samples:
+        extra["samples"] = [plan.steps for plan in posterior.sample(args.samples, args.seed)]
     if args.draw:
         from procplan.plots import draw_graph
 
-        if (kind := args.draw.suffix.lower()[1:]) not in ("png", "svg", "pdf"):
-            raise InputError(f"--draw writes .png, .svg or .pdf, not {args.draw.name}.")
         with replacing(args.draw) as scratch:
-            draw_graph(graph, plans[0]).savefig(scratch, format=kind, dpi=150)
+            draw_graph(graph, plans[0]).savefig(scratch, format=args.draw.suffix.lower()[1:], dpi=150)
     return extra
 
 
-def run_plan(args: Namespace) -> None:
-    options = _given(args, "task", "horizon", "top", "done", "include", "avoid", "steps")
-    if bool(args.queries) == (args.start is not None or args.goal is not None) or (args.start is None) != (
-        args.goal is None
-    ):
-        raise InputError("Give --start and --goal, or else --queries.")
-    make_query(args.start or "any", args.goal or "any", **options)  # refuses a bad horizon before any loading
-    if args.queries:
-        queries = [query for query, _ in read_queries(args.queries, **options)]
-        answers = iter(_planner(args).plan_all(query for query in queries if not isinstance(query, InputError)))
-        for query in queries:
-            _say(json.dumps((Plans(error=str(query)) if isinstance(query, InputError) else next(answers)).to_dict()))
-        return
-    plans = (planner := _planner(args)).plan(args.start, args.goal, **options)
-    extra = _insights(planner, plans, args, options)
-    _say(json.dumps(plans.to_dict() | extra) if args.json else "\n".join([repr(plans), *_insight_lines(extra)]))
-
-
 def _insight_lines(extra: dict[str, Any]) -> list[str]:
-    lines = [
-        "  {before} → {after}: seen {seen} of {out_of} times".format(**seen) for seen in extra.get("transitions", ())
-    ]
+    lines = []
+    for seen in extra.get("transitions", ()):
+        lines.append(f"  {join_steps([seen['before'], seen['after']])}: seen {seen['seen']} of {seen['out_of']} times")
     for position, chances in enumerate(extra.get("marginals", ()), 1):
         likely = sorted(chances, key=chances.get, reverse=True)[:5]
         lines.append(f"  step {position}: " + ", ".join(f"{step} {chances[step]:.0%}" for step in likely))
-    return lines + ["  sample: " + " → ".join(steps) for steps in extra.get("samples", ())]
+    lines += [f"  sample: {join_steps(steps)}" for steps in extra.get("samples", ())]
+    return [escape_controls(line) for line in lines]
+
+
+def _plan_file(args: Namespace, options: dict[str, Any]) -> None:
+    warn_unused(args, _INSIGHTS, "they are for one plan, with --start and --goal")
+    queries = [query for query, _ in read_queries(args.queries, **options)]
+    answers = iter(_planner(args).plan_all(query for query in queries if isinstance(query, Query)))
+    for query in queries:
+        plans = next(answers) if isinstance(query, Query) else Plans(error=str(query))
+        _say(json.dumps(plans.to_dict()))
+
+
+def run_plan(args: Namespace) -> None:
+    if set(given(args, "start", "goal", "queries")) not in ({"start", "goal"}, {"queries"}):
+        raise InputError("Give --start and --goal, or else --queries.")
+    options = given(args, "task", "horizon", "top", *STEP_LISTS)
+    Query(args.start or "any", args.goal or "any", **options)  # refuses a bad horizon before any loading
+    if args.queries:
+        return _plan_file(args, options)
+    if args.draw and args.draw.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"--draw writes .png, .svg or .pdf, not {args.draw.name}.")
+    check_outputs(args)
+    planner = _planner(args)
+    plans = planner.plan(args.start, args.goal, **options)
+    extra = _insights(planner, plans, args, options)
+    _say(json.dumps(plans.to_dict() | extra) if args.json else "\n".join([repr(plans), *_insight_lines(extra)]))
 
 # %% ../nbs/77_commands.ipynb #37248372
 def run_train(args: Namespace) -> None:
     for horizon in args.horizon or ():
         check_horizon(horizon)
     check_destination(args.out)
-    model, corpus = _new_model(args.method, args), _training_part(_corpus(args), args.split)
-    model.fit(corpus, args.horizon, out=args.out, resume=args.resume)
+    model = _new_model(args.method, args)
+    corpus = training_part(corpus_of(args), args.split)
+    log.setLevel(logging.INFO)  # so that a resumed run says where it starts
+    try:
+        model.fit(corpus, args.horizon, out=args.out, resume=args.resume, keep_checkpoint=args.keep_checkpoint)
+    finally:
+        log.setLevel(logging.NOTSET)
     part = "the training split" if corpus.part == "train" else "all"
     _say(
-        f"Trained {model.name} on {part} of {corpus.name} ({len(corpus):,} procedures, "
-        f"observed as {model.source}) and saved it in {args.out}."
+        escape_controls(
+            f"Trained {model.name} on {part} of {corpus.name} ({len(corpus):,} procedures, "
+            f"observed as {model.source}) and saved it in {args.out}."
+        )
     )
-    if (history := model.report.get("history")) and (best := history[model.report["best_epoch"] - 1])[
-        "validation"
-    ] is not None:
+    history = model.report.get("history")
+    best = history[model.report["best_epoch"] - 1] if history else {}
+    if best.get("validation") is not None:
         _say(
             f"Kept epoch {best['epoch']} of {len(history)}, "
             f"which scored {best['validation']:.1f}% on validation videos."
         )
 
 
-def run_evaluate(args: Namespace) -> None:
+def _score_endpoints(planner: Planner, args: Namespace) -> Scores:
     if args.model:
-        planner = load_planner(args.model).adjust(**_settings(args))
+        unused = ("data", *DATA_FLAGS, "horizon", "split_seed")
+        warn_unused(args, unused, "the file of endpoints has all that a saved model is scored on")
+    asked = protocol_options(args)
+    scoring = {key: asked[key] for key in ("positions", "miou") if key in asked}
+    if any(value != getattr(planner.protocol, key) for key, value in asked.items() if key not in scoring):
+        log.warning("Ignored --split-by, --short and --identity: the file of endpoints is already cut into windows.")
+    protocol = Protocol.of(asdict(planner.protocol) | scoring)
+    return evaluate_endpoints(planner, args.endpoints, task=not args.no_task, top=args.top, protocol=protocol)
+
+
+def run_evaluate(args: Namespace) -> None:
+    if not args.model and not args.endpoints and args.horizon is None:
+        raise InputError("Give the horizon to score at: --horizon.")
+    Query("any", "any", horizon=args.horizon, top=args.top)  # refuses a bad number before any training
+    check_outputs(args)
+    if args.model:
+        warn_unused(args, ("seed",), "a saved model keeps the seed that it was trained with")
+        planner = load_planner(args.model).adjust(**settings_of(args))
     else:
-        if args.horizon is None and not args.endpoints:
-            raise InputError("Give the horizon to score at: --horizon.")
-        planner = _new_model(args.method, args).fit((corpus := _corpus(args)).train, args.horizon)
+        planner = _new_model(args.method, args)
+    if not (args.model and args.endpoints):
+        corpus = corpus_of(args, planner if args.model else None)
+        check_outputs(args, corpus)
+    if not args.model:
+        planner.fit(corpus.train, args.horizon)
     if args.endpoints:
-        return _report(evaluate_endpoints(planner, args.endpoints, task=not args.no_task), args)
-    corpus = _corpus(args, planner) if args.model else corpus
-    scores = evaluate(planner, corpus.test, args.horizon, task=not args.no_task, top=args.top)
+        scores = _score_endpoints(planner, args)
+    else:
+        scores = evaluate(planner, corpus.test, args.horizon, task=not args.no_task, top=args.top)
     if args.predictions and is_main_process():
-        with replacing(args.predictions) as scratch:
-            scratch.write_text("".join(json.dumps(asdict(p)) + "\n" for p in scores.predictions), encoding="utf-8")
+        replace_text(args.predictions, "".join(json.dumps(asdict(p)) + "\n" for p in scores.predictions))
     _report(scores, args)
 
 
 def run_score(args: Namespace) -> None:
-    protocol = Protocol.of(_protocol(args))
+    protocol = Protocol.of(protocol_options(args))
     scores = score(read_predictions(args.file), protocol)
     if args.against:
         scores.details["paired"] = compare(scores, score(read_predictions(args.against), protocol))
@@ -193,12 +202,12 @@ def run_score(args: Namespace) -> None:
 
 def run_benchmark(args: Namespace) -> None:
     from procplan.benchmark import benchmark
-    from procplan.results import tables
+    from procplan.reports import tables
 
     methods = args.method or ["random", "chain", "count-table", "task-graph"]
     options: dict[str, Any] = {
         "out": args.out,
-        "settings": _settings(args),
+        "settings": settings_of(args),
         "task": not args.no_task,
         "against": args.against,
     }
@@ -209,7 +218,7 @@ def run_benchmark(args: Namespace) -> None:
         args.seed or [0],
         command=shlex.join(["procplan", *args.words]),
         **options,
-        **_corpus_options(args),
+        **corpus_options(args),
     )
     _say(json.dumps(rows) if args.json else "\n".join(table.markdown() for table in tables(rows)))
 
@@ -217,11 +226,12 @@ def run_benchmark(args: Namespace) -> None:
 def run_study(args: Namespace) -> None:
     from procplan.studies import run
 
+    check_writable(args.out)
     _say(f"{len(run(args.name, args.out, args.only))} rows are in {args.out / args.name}.jsonl.")
 
 # %% ../nbs/77_commands.ipynb #f1e3bfcd
 def run_windows(args: Namespace) -> None:
-    corpus = _corpus(args)
+    corpus = corpus_of(args)
     windows = (corpus if args.split == "all" else getattr(corpus, args.split)).observed_windows(args.horizon)
     if not windows:
         log.warning(f"No procedure here has {args.horizon} steps.")
@@ -232,13 +242,15 @@ def run_describe(args: Namespace) -> None:
     def words(value: Any) -> str:
         return ", ".join(f"{key} {item}" for key, item in value.items()) if isinstance(value, dict) else str(value)
 
-    summary = describe(_corpus(args))
+    summary = describe(corpus_of(args))
     if args.json:
         return _say(json.dumps(summary))
     first, windows = summary.pop("first"), summary.pop("windows")
     for key, value in (summary | {f"windows, {horizon}": counts for horizon, counts in windows.items()}).items():
-        _say(f"{key.replace('_', ' '):<29} {words(value)}")
-    _say("\n" + "\n".join(f"{p['video']} [{p['task']}]: {' → '.join(p['steps'])}" for p in first))
+        _say(escape_controls(f"{key.replace('_', ' '):<29} {words(value)}"))
+    _say("")
+    for procedure in first:
+        _say(escape_controls(f"{procedure['video']} [{procedure['task']}]: {join_steps(procedure['steps'])}"))
 
 
 def run_download(args: Namespace) -> None:
@@ -254,21 +266,19 @@ def run_download(args: Namespace) -> None:
 def run_features(args: Namespace) -> None:
     from procplan.videos import extract_features
 
-    report = extract_features(args.videos, args.out, **_given(args, "encoder"))
+    check_writable(args.out)
+    report = extract_features(args.videos, args.out, **given(args, "encoder"))
     for message in report["broken"].values():
         log.warning(message)
     counts = ", ".join(f"{len(names)} {key.replace('_', ' ')}" for key, names in report.items())
     if not report["written"] and not report["skipped"]:
         raise InputError(f"No video could be read ({counts}).")
-    _say(
-        json.dumps(report)
-        if args.json
-        else f"{args.out}: {counts}." + "".join(f"\nbroken: {name}" for name in report["broken"])
-    )
+    lines = [f"{args.out}: {counts}.", *(f"broken: {name}" for name in report["broken"])]
+    _say(json.dumps(report) if args.json else "\n".join(map(escape_controls, lines)))
 
 
 def run_demo(args: Namespace) -> None:
-    corpus = _corpus(args)
+    corpus = corpus_of(args)
     if corpus.name == "starter":
         _say("The starter corpus is model-labelled: these scores show the form of a result, not an accuracy.\n")
     for planner in (method_class("skip-plan")(epochs=10 if len(corpus) < 1000 else 4), method_class("task-graph")()):

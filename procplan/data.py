@@ -44,7 +44,7 @@ class Procedure:
     @property
     def times(self) -> tuple[tuple[float, float], ...] | None:
         "Each step's start and end: in seconds, or else in frames."
-        return self.spans or (self.frames and self.frames.spans)
+        return self.spans or (self.frames.spans if self.frames else None)
 
     @property
     def recording(self) -> tuple | None:

@@ -14,8 +14,7 @@ from typing import Any
 from .errors import InputError, log
 from .matching import name_key
 from .metrics import Prediction
-from .planning import make_query
-from .plans import Query
+from .plans import STEP_LISTS, Query
 from .records import as_record, json_values
 
 # %% ../nbs/71_exchange.ipynb #809c47e7
@@ -70,21 +69,35 @@ def read_predictions(path: Path) -> list[Prediction]:
     return predictions
 
 # %% ../nbs/71_exchange.ipynb #d61140b7
+_OPTIONS = ("task", "horizon", "top", *STEP_LISTS)
+_KNOWN_KEYS = {"start", "goal", *_OPTIONS, "id", "video", "true"}
+
+
+def _as_whole(value: Any) -> Any:
+    "A whole number that a spreadsheet wrote as `3.0` or as text. Anything else is left for `Query` to refuse."
+    text = str(value).strip()
+    return int(float(text)) if re.fullmatch(r"\d{1,9}(\.0*)?", text) else value
+
+
 def _query(record: dict[str, Any], defaults: dict[str, Any]) -> Query:
-    if missing := [key for key in ("start", "goal") if not isinstance(record.get(key), str | dict)]:
-        raise InputError(f'"{missing[0]}" must be a step, a file\'s name or an object of weights.')
-    options = {key: record[key] for key in ("task", "horizon") if record.get(key) not in (None, "")}
-    if re.fullmatch(r"\d{1,9}(\.0*)?", horizon := str(options.get("horizon")).strip()):
-        options["horizon"] = int(float(horizon))
-    options |= {key: record[key] for key in ("done", "include", "avoid") if isinstance(record.get(key), list | str)}
-    return make_query(record["start"], record["goal"], **defaults | options)
+    for key in ("start", "goal"):
+        if not isinstance(record.get(key), str | dict):
+            raise InputError(f'"{key}" must be a step, a file\'s name or an object of weights.')
+    options = {key: record[key] for key in _OPTIONS if record.get(key) not in (None, "")}
+    numbers = {key: _as_whole(options[key]) for key in ("horizon", "top") if key in options}
+    return Query(record["start"], record["goal"], **defaults | options | numbers)
 
 
 def read_queries(path: Path, **defaults: Any) -> Iterator[tuple[Query | InputError, dict[str, Any]]]:
     "Each line's query, or what is wrong with it, and its whole record."
+    met = set(_KNOWN_KEYS)
     for where, value in json_values(path):
         try:
             record = as_record(value, where)
+            unknown = [key for key in record if key not in met]
+            if unknown:
+                log.warning(f"{where}: ignored {unknown}. A query has start, goal, {', '.join(_OPTIONS)}.")
+                met.update(unknown)
             yield _query(record, defaults), record
         except InputError as error:
             yield (error if str(error).startswith(where) else InputError(f"{where}: {error}")), {}

@@ -68,8 +68,8 @@ def _run_marks(model: "Model", corpus: Corpus, horizons: list[int]) -> dict[str,
     observations = corpus.observations
     data = [corpus.digest, corpus.part, corpus.seed, observations.source, observations.digest]
     run = {"method": model.name, "data": data, "protocol": asdict(corpus.protocol), "horizon": horizons}
-    run = model.all_settings() | run
-    return {name: stable_hash(repr(value).removesuffix(".0")) >> 16 for name, value in run.items()}  # 1 is 1.0
+    texts = {name: repr(value).removesuffix(".0") for name, value in (model.all_settings() | run).items()}  # 1 is 1.0
+    return {name: stable_hash(text) >> 16 for name, text in texts.items()}
 
 
 def _own_checkpoints(folder: Path, marks: dict[str, int]) -> list[Path]:

@@ -11,7 +11,7 @@ import typing
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from functools import cache
-from typing import Any, Literal, get_args, get_origin
+from typing import Any, Literal, cast, get_args, get_origin
 
 import msgspec
 
@@ -68,7 +68,7 @@ class Settings:
     "Base of all settings: checks each field against its annotation."
 
     def __post_init__(self) -> None:
-        types = _types_of(type(self))
+        types = _types_of(cast(type, type(self)))
         for spec in fields(self):
             value = _checked(spec, types[spec.name], getattr(self, spec.name))
             object.__setattr__(self, spec.name, value)

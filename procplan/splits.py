@@ -132,8 +132,8 @@ def check_groups(procedures: Sequence[Procedure]) -> None:
 # %% ../nbs/28_splits.ipynb #5efca202
 def warn_of_duplicates(procedures: Sequence[Procedure]) -> None:
     "Say if a test video has the very steps and times of a training video."
-    in_training = {p.recording: p.video for p in procedures if p.split != "test" and p.recording}
-    twice = [p for p in procedures if p.split == "test" and p.recording in in_training]
+    in_training = {p.recording: p.video for p in procedures if p.split != "test"}
+    twice = [p for p in procedures if p.split == "test" and p.recording and p.recording in in_training]
     if twice:
         log.warning(
             f"{len(twice)} test video(s) have the same steps at the same times as a training video, such as "
