@@ -26,7 +26,7 @@ from .planning import Planner
 from .plans import Plan, Plans, Query
 from .prompts import PROMPTS, Spelling, Trie, write_prompt
 from .settings import within
-from .training import Recipe, device, fingerprint, shared_map, train
+from .training import Recipe, device, fingerprint, seeded, shared_map, train
 
 # %% ../nbs/64_lm_planner.ipynb #2f95a7d9
 @dataclass(frozen=True)
@@ -215,4 +215,5 @@ class LMPlanner(Planner):
         state.nest("language_model", bundle(self.model, self.spelling.tokenizer))
 
     def restore(self, state: State) -> None:
-        self._attach(*unbundle(state.part("language_model"), AutoModelForSeq2SeqLM.from_config, AutoTokenizer))
+        with seeded(self.config.seed):  # a model is built with random weights before it gets the saved ones
+            self._attach(*unbundle(state.part("language_model"), AutoModelForSeq2SeqLM.from_config, AutoTokenizer))

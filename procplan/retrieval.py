@@ -191,10 +191,11 @@ class DoubleRetrieval(Perceiver):
 
     def restore(self, state: State) -> None:
         self._set_kind()
-        blip = unbundle(state.part("blip"), BlipForImageTextRetrieval, AutoProcessor) if "blip" in state.facts else None
         weights = state.part("network")
-        weights.arrays |= (
-            {f"fusion.blip.{name}": array for name, array in network_state(blip[0]).arrays.items()} if blip else {}
-        )
+        blip = None
+        if "blip" in state.facts:
+            with seeded(self.config.seed):  # BLIP is built with random weights before it gets the saved ones
+                blip = unbundle(state.part("blip"), BlipForImageTextRetrieval, AutoProcessor)
+            weights.arrays |= {f"fusion.blip.{name}": array for name, array in network_state(blip[0]).arrays.items()}
         load_network(self.build(*state.facts["shape"], blip=blip), weights)  # type: ignore[misc]
         self.network.to(device())

@@ -3,6 +3,7 @@
 A case trains twice, with and without one setting, and compares what came out: never the settings themselves.
 """
 
+import gc
 from dataclasses import fields, replace
 from functools import cache
 
@@ -66,7 +67,7 @@ RECIPE = {
     "validation": (0.5, {}),
     "seed": (1, {}),
 }
-RECIPE_TESTED_BELOW = {"precision", "compile", "checkpoint_seconds"}
+RECIPE_TESTED_BELOW = {"precision", "compile", "checkpoint_seconds", "checkpoint_gb"}
 SWITCHES = {
     SkipPlan: RECIPE
     | {
@@ -117,6 +118,7 @@ SWITCHES = {
         "epochs": (3, {}),
         "batch_size": (4, {}),
         "lr": (0.1, {}),
+        "validation": (0.5, {}),
     },
     Captioner: {"captioner": ("other captioner", {}), "sentence_model": (SENTENCE_MODEL, {})},
     ZeroShot: {"encoder": ("other siglip", {}), "temperature": (3.0, {})},
@@ -137,6 +139,14 @@ SMALL = {
         "epochs": 1,
     },
 }
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Accelerate collects garbage after each fit, which takes longer than the fit unless old objects are skipped."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def miniature_siglip(folder, tokenizer, width):
@@ -244,3 +254,8 @@ def test_compile(wanted, tmp_path, monkeypatch):
 @pytest.mark.parametrize("seconds, expected", [(0.0, True), (1e6, False)])
 def test_checkpoint_seconds(seconds, expected, tmp_path):
     assert watched(tmp_path, checkpoint_seconds=seconds).saw_a_checkpoint == expected
+
+
+@pytest.mark.parametrize("gigabytes, expected", [(1.0, True), (1e-12, False)])
+def test_checkpoint_gb(gigabytes, expected, tmp_path):
+    assert watched(tmp_path, checkpoint_seconds=1e-9, checkpoint_gb=gigabytes).saw_a_checkpoint == expected
