@@ -6,7 +6,7 @@
 __all__ = ['Corpus', 'CountTable', 'DoubleRetrieval', 'FirstOrderChain', 'InputError', 'LMPlanner', 'LanguageFirst',
            'LinearProbe', 'NearestNeighbour', 'Perceiver', 'Pipeline', 'Plan', 'Planner', 'Plans', 'Prediction',
            'Procedure', 'Protocol', 'Query', 'RandomPlanner', 'Scores', 'SkipPlan', 'TaskGraph', 'Window', 'ZeroShot',
-           'compare', 'describe', 'evaluate', 'load_corpus', 'load_planner', 'register', 'score']
+           'check_planner', 'compare', 'describe', 'evaluate', 'load_corpus', 'load_planner', 'register', 'score']
 
 # %% ../nbs/79_package.ipynb #d9e50799
 import importlib
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from procplan.baselines import CountTable, FirstOrderChain, NearestNeighbour, RandomPlanner
+    from procplan.contract import check_planner
     from procplan.corpora import describe, load_corpus
     from procplan.data import Corpus, Procedure, Protocol, Window
     from procplan.errors import InputError
@@ -36,10 +37,11 @@ _all_ = [
     "Corpus", "CountTable", "DoubleRetrieval", "FirstOrderChain", "InputError", "LMPlanner", "LanguageFirst",
     "LinearProbe", "NearestNeighbour", "Perceiver", "Pipeline", "Plan", "Planner", "Plans", "Prediction", "Procedure",
     "Protocol", "Query", "RandomPlanner", "Scores", "SkipPlan", "TaskGraph", "Window", "ZeroShot",
-    "compare", "describe", "evaluate", "load_corpus", "load_planner", "register", "score",
+    "check_planner", "compare", "describe", "evaluate", "load_corpus", "load_planner", "register", "score",
 ]  # fmt: skip
 _HOMES = {
     "baselines": "CountTable FirstOrderChain NearestNeighbour RandomPlanner",
+    "contract": "check_planner",
     "corpora": "describe load_corpus",
     "data": "Corpus Procedure Protocol Window",
     "errors": "InputError",
@@ -66,3 +68,8 @@ def __getattr__(name: str) -> Any:
         if name in names.split():
             return getattr(importlib.import_module(f"procplan.{module}"), name)
     raise AttributeError(f"module 'procplan' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    "Tab completion finds the names before they are imported."
+    return sorted({*globals(), *_all_, "__version__"})

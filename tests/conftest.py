@@ -56,7 +56,8 @@ def tea(tmp_path):
     (features := tmp_path / "features").mkdir()
     for n in range(12):
         steps = WAYS[n % 3].split()
-        rows += [f"v{n},tea,{s},{4 * t + 1},{4 * t + 3},{'train' if n < 9 else 'test'}" for t, s in enumerate(steps)]
+        split, delay = "train" if n < 9 else "test", n / 100  # the same times twice would be taken for one recording
+        rows += [f"v{n},tea,{step},{4 * at + 1 + delay},{4 * at + 3},{split}" for at, step in enumerate(steps)]
         seconds = np.eye(7)[[STEPS.index(step) for step in steps]].repeat(4, 0)
         np.save(features / f"v{n}.npy", seconds + 0.05 * rng.standard_normal(seconds.shape))
     (table := tmp_path / "steps.csv").write_text("\n".join(rows))

@@ -46,6 +46,9 @@ def test_queries_go_on_past_a_bad_one(cli, tmp_path):
         (f"{PANCAKES} --horizon 1", "from 2"),
         (f"{PANCAKES} --horizon 100000", "the limit is 100"),
         (f"{PANCAKES} --top 100000", "the limit is 1000"),
+        (f"{PANCAKES} --top {'9' * 401}", "the limit is 1000"),
+        (f"{PANCAKES} --samples {'9' * 5000}", "past every limit"),
+        ("describe --feature-rate 15", "--features"),
         (f"{PANCAKES} --include 'add sugar' --avoid 'add sugar'", "'add sugar' must be included"),
         (f"{PANCAKES} --task 'make pancaks'", "Did you mean 'make pancakes'"),
         (f"{PANCAKES} --model /no/such/model", "no model folder"),
@@ -124,3 +127,77 @@ class Hasty(Planner):
         "tables.tex",
     }
     assert "and no results" in cli(f"benchmark --out {tmp_path}", status=2).err
+
+
+PLUGIN = """
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from procplan import Plan, Planner, register
+from procplan.settings import Settings
+
+Pace = Literal["slow", "fast"]
+
+@dataclass(frozen=True)
+class Habits(Settings):
+    seed: int = 0
+    pace: Pace = "slow"
+    never: tuple[str, ...] = ()
+
+@register
+class Favourite(Planner):
+    name, Config = "favourite", Habits
+
+    def learn(self, corpus):
+        self.counts = Counter(s for _, steps in corpus.sequences() for s in steps if s not in self.config.never)
+        {extra}
+
+    def answer(self, query):
+        return [Plan((query.start, self.counts.most_common(1)[0][0], query.goal))]
+"""
+
+
+def test_a_plugin_with_no_store_is_saved_whole(cli, tea, tmp_path):
+    (plugin := tmp_path / "mine.py").write_text(PLUGIN.format(extra=""))
+    settings = """--set pace=fast --set 'never=["steep", "boil", "drink"]'"""
+    cli(f"train favourite --plugin {plugin} --data {tea.table} {settings} --horizon 3 --out {tmp_path}/m")
+    assert "boil → pour → drink" in cli(f"plan --plugin {plugin} --model {tmp_path}/m --start boil --goal drink").out
+
+
+def test_a_plugin_that_cannot_be_saved_says_so_and_is_still_scored(cli, tmp_path):
+    (plugin := tmp_path / "mine.py").write_text(PLUGIN.format(extra="self.rule = lambda step: step"))
+    assert "`rule`" in cli(f"train favourite --plugin {plugin} --out {tmp_path}/m", status=2).err
+    assert "| favourite |" in cli(f"benchmark --plugin {plugin} --method favourite --horizon 3 --out {tmp_path}/b").out
+
+
+def test_a_query_s_own_steps_and_top_are_used_and_other_keys_are_named(cli, tmp_path):
+    query = {"start": "pour milk", "goal": "flip pancake", "horizon": 4}
+    lines = [query | {"top": 3, "avod": ["add flour"]}, query | {"steps": ["pour milk", "flip pancake"]}]
+    (tmp_path / "q.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    result = cli(f"plan --queries {tmp_path}/q.jsonl --explain")
+    ranked, refused = map(json.loads, result.out.splitlines())
+    assert len(ranked["plans"]) == 3 and "can't plan with 'steps'" in refused["error"]
+    assert "line 1: ignored ['avod']" in result.err and "Ignored --explain" in result.err
+
+
+def test_endpoints_take_top_predictions_and_positions(cli, tea, tmp_path):
+    truths = [["boil", "pour", "steep", "drink"], ["boil", "steep", "pour", "drink"]]
+    (tmp_path / "ends.json").write_text(json.dumps([{"start": "boil", "goal": "drink", "true": t} for t in truths]))
+    flags = f"--endpoints {tmp_path}/ends.json --top 9 --positions middle --predictions {tmp_path}/p.jsonl"
+    scores = json.loads(cli(f"evaluate --method task-graph --data {tea.table} {flags} --json").out)
+    assert (scores["sr"], scores["macc"], scores["top_k_sr"]) == (50, 50, 100)
+    assert [json.loads(line)["true"] for line in (tmp_path / "p.jsonl").read_text().splitlines()] == truths
+
+
+def test_joined_folders_and_their_rates_are_remembered(cli, tea, tmp_path):
+    (tmp_path / "dense").mkdir()
+    for file in tea.features.iterdir():
+        np.save(tmp_path / "dense" / file.name, np.load(file).repeat(4, 0))
+    halves = f"--features {tea.features}:0:3 --features {tmp_path}/dense:3: --feature-rate 1 --feature-rate 4"
+    cli(f"train task-graph --data {tea.table} {halves} --out {tmp_path}/m")
+    joined = json.loads(cli(f"evaluate --model {tmp_path}/m --horizon 3 --json").out)
+    whole = json.loads(cli(f"evaluate --method task-graph {tea.flags} --horizon 3 --json").out)
+    assert (joined["sr"], joined["ece"]) == pytest.approx((whole["sr"], whole["ece"]))

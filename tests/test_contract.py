@@ -2,48 +2,59 @@
 
 import ast
 import json
+import pickle
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from conftest import STEPS
 
 import procplan
-from procplan import InputError, Query, evaluate, load_corpus, load_planner
-from procplan.registry import method_class
+from procplan import check_planner, load_corpus, load_planner
+from procplan.miniatures import miniature_blip
+from procplan.registry import METHODS, PAPERS_METHODS, method_class
 
-ON_TEXT = ["task-graph", "chain", "count-table", "nearest", "random", "skip-plan", "lm"]
-ON_FEATURES = ["task-graph", "count-table", "nearest", "skip-plan", "retrieval", "language-first"]
+BUILT_IN = [name for name, entry in METHODS.items() if isinstance(entry, str)]
 
 
-@pytest.mark.parametrize("name, observed", [(n, False) for n in ON_TEXT] + [(n, True) for n in ON_FEATURES])
-def test_contract(name, observed, tea, bart, tmp_path):
-    settings = {"epochs": 2} if name in ("skip-plan", "lm", "retrieval", "language-first") else {}
-    planner = method_class(name)(**settings, **({"model": bart} if name in ("lm", "language-first") else {}))
-    corpus = load_corpus(tea.table, features=tea.features if observed else None)
-    queries = [Query(*corpus.observations.pair(w), "tea", 3, top=3) for w in corpus.test.windows(3)]
-    with pytest.raises(InputError, match="isn't fitted"):
-        planner.plan("boil", "drink", horizon=3)
-    with pytest.raises(InputError, match="no procedure"):
-        planner.fit(replace(corpus, procedures=()), 3)
-    assert planner.fit(corpus.train, 3) is planner
+@pytest.fixture
+def new_planner(bart):
+    """A method at a size that trains in a second."""
 
-    answers = planner.plan_all(queries)
-    for plans in answers:
-        chances = [plan.probability or 0 for plan in plans]
-        assert 1 <= len(plans) == len({plan.steps for plan in plans}) <= 3
-        assert chances == sorted(chances, reverse=True) and sum(chances) <= 1 + 1e-6
-        assert all(len(plan.steps) == 3 and set(plan.steps) <= set(corpus.steps) for plan in plans)
+    def build(name):
+        small = {"epochs": 2} if name in PAPERS_METHODS else {}
+        if name in ("lm", "language-first"):
+            small["model"] = bart
+        if name == "captioning":
+            small |= {"model": bart, "captioner": miniature_blip(STEPS, captioning=True)}
+        return method_class(name)(**small)
 
+    return build
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_method_keeps_the_contract(name, new_planner, tea, request):
+    corpus = None
+    if name in ("captioning", "zero-shot"):
+        corpus = load_corpus(tea.table, videos=request.getfixturevalue("videos"))
+    check_planner(new_planner(name), corpus)
+
+
+@pytest.mark.parametrize("name", ["task-graph", "chain", "count-table", "nearest", "random", "skip-plan"])
+def test_methods_for_text_keep_it_on_features_too(name, new_planner, tea, tmp_path):
+    planner = new_planner(name)
+    check_planner(planner, load_corpus(tea.table, features=tea.features))
     planner.save(folder := tmp_path / "model")
     assert {path.suffix for path in folder.iterdir()} == {".json", ".safetensors"}
     assert json.loads((folder / "model.json").read_bytes())["format"] == 1
-    loaded = load_planner(folder)
-    for plans, alone in zip(answers, (loaded.plan_all([query])[0] for query in queries), strict=True):
-        assert [plan.steps for plan in alone] == [plan.steps for plan in plans]
-        assert [p.probability or 0 for p in alone] == pytest.approx([p.probability or 0 for p in plans], abs=1e-5)
-    assert evaluate(loaded, corpus.test).sr == evaluate(planner, corpus.test).sr
+
+
+@pytest.mark.parametrize("name", ["task-graph", "chain", "count-table"])
+def test_a_planner_can_be_sent_to_another_process(name):
+    planner = method_class(name)().fit(load_corpus().train)
+    plans = planner.plan("pour milk", "flip pancake", horizon=4, top=3)
+    assert pickle.loads(pickle.dumps(planner)).plan("pour milk", "flip pancake", horizon=4, top=3) == plans
 
 
 def test_any_sequence_to_sequence_model(tea, tmp_path):

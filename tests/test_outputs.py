@@ -1,0 +1,115 @@
+"""What a command writes harms nothing, and is whole whoever else is writing."""
+
+import io
+import json
+import shlex
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from threading import Barrier
+
+import pytest
+
+from procplan import CountTable, TaskGraph, load_corpus, load_planner
+from procplan.benchmark import Case, benchmark
+from procplan.cli import main
+
+
+def test_two_saves_at_once_leave_one_whole_model(tea, tmp_path):
+    corpus = load_corpus(tea.table, features=tea.features)
+    models = [TaskGraph().fit(corpus), CountTable().fit(corpus.train)]
+    with ThreadPoolExecutor(2) as threads:
+        for _ in range(15):
+            list(threads.map(lambda model: model.save(tmp_path / "m"), models))
+            assert load_planner(tmp_path / "m").plan("boil", "drink", horizon=4)
+
+
+def test_two_benchmarks_at_once_keep_both_rows(tmp_path, monkeypatch):
+    both_have_started, score = Barrier(2, timeout=60), Case.score
+    monkeypatch.setattr(Case, "score", lambda *arguments: (both_have_started.wait(), score(*arguments))[1])
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda method: benchmark([method], ["starter"], [3], out=tmp_path), ["chain", "count-table"]))
+    for name in ("results.jsonl", "results.csv", "tables.md", "tables.tex"):
+        text = (tmp_path / name).read_text()
+        assert "chain" in text and "count-table" in text
+
+
+def test_a_shared_folder_keeps_settings_and_data_apart(cli, tea, tmp_path):
+    line = f"benchmark --data {tea.table} --method task-graph --horizon 3 --out {tmp_path}/b"
+    cli(line)
+    cli(f"{line} --set order=1")
+    tea.table.write_text(tea.table.read_text().replace("stir", "shake"))
+    cli(line)
+    tables = (tmp_path / "b/tables.md").read_text()
+    assert "task-graph (order=1)" in tables and "task-graph (defaults)" in tables and "On other data" in tables
+    assert len((tmp_path / "b/results.csv").read_text().splitlines()) == 4
+
+
+@pytest.mark.parametrize(
+    "line, victim",
+    [
+        ("evaluate --method chain --horizon 3 --data {table} --predictions {victim}", "steps.csv"),
+        ("evaluate --method chain --horizon 3 --data {table} --predictions {victim}", "link.csv"),
+        ("evaluate --model {model} --horizon 3 --predictions {victim}", "steps.csv"),
+        ("evaluate --model {model} --horizon 3 --predictions {victim}", "features/v3.npy"),
+        ("evaluate --model {model} --horizon 3 --predictions {victim}", "m/model.json"),
+        ("evaluate --model {model} --endpoints {victim} --predictions {victim}", "own.png"),
+        ("evaluate --method chain --horizon 3 --data {table} --test-list {victim} --predictions {victim}", "own.png"),
+        ("plan --model {model} --start {victim} --goal drink --draw {victim}", "own.png"),
+    ],
+)
+def test_an_output_never_replaces_an_input(cli, tea, tmp_path, line, victim):
+    cli(f"train task-graph {tea.flags} --out {tmp_path}/m")
+    (tmp_path / "link.csv").hardlink_to(tea.table)
+    (tmp_path / "own.png").write_text("v9")
+    before = (tmp_path / victim).read_bytes()
+    line = line.format(table=tea.table, model=tmp_path / "m", victim=tmp_path / victim)
+    assert "Won't write over" in cli(line, status=2).err
+    assert (tmp_path / victim).read_bytes() == before
+
+
+def test_a_benchmark_keeps_labels_that_have_a_report_s_name(cli, tea, tmp_path):
+    cli(f"benchmark --method chain --horizon 3 --out {tmp_path}/b")
+    shutil.copy(tea.table, tmp_path / "b/results.csv")
+    assert "Won't write over" in cli(f"benchmark --data {tmp_path}/b/results.csv --out {tmp_path}/b", status=2).err
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "train task-graph --out {out}",
+        "benchmark --out {out}",
+        "evaluate --method task-graph --horizon 3 --predictions {out}/p.jsonl",
+        "plan --start 'pour milk' --goal 'flip pancake' --draw {out}/plan.png",
+        "study corpora --out {out}",
+        "features . --out {out}",
+    ],
+)
+def test_an_output_that_cannot_be_written_fails_before_the_work(cli, tmp_path, monkeypatch, line):
+    monkeypatch.setattr(TaskGraph, "fit_within", lambda *_: pytest.fail("it trained first"))
+    (tmp_path / "notes").write_text("a file")
+    message = cli(line.format(out=tmp_path / "notes/run"), status=2).err
+    assert "notes is a file" in message and "space" not in message
+
+
+def test_a_saved_model_names_no_folder_of_its_owner(cli, tea, tmp_path, monkeypatch):
+    (tmp_path / "held.txt").write_text("v9\nv10")
+    cli(
+        f"train task-graph {tea.flags} --features {tea.features}:0:2 --test-list {tmp_path}/held.txt --out {tmp_path}/m"
+    )
+    assert tmp_path.name not in (tmp_path / "m/model.json").read_text()
+    assert json.loads(cli(f"evaluate --model {tmp_path}/m --horizon 3 --json").out)["n"] == 5
+
+    monkeypatch.setenv("PROCPLAN_CACHE", str(tmp_path / "another machine"))
+    assert "steps.csv, which isn't here" in cli(f"evaluate --model {tmp_path}/m --horizon 3", status=2).err
+
+
+@pytest.mark.parametrize("line", ["describe", "plan --start 'pour milk' --goal 'flip pancake' --explain --samples 1"])
+def test_a_redirected_windows_stream_gets_plain_arrows(monkeypatch, line):
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    assert main(shlex.split(line)) == 0
+    assert b" -> " in stream.buffer.getvalue() and b"\\u" not in stream.buffer.getvalue()
+
+
+def test_a_file_s_name_cannot_forge_a_line(cli, tmp_path):
+    assert cli(f"describe --data '{tmp_path}/a\nprocplan: done'", status=2).err.count("\n") == 1
