@@ -89,12 +89,12 @@ def _check_lines(lines: list[tuple[int, str]], path: Path) -> None:
         )
 
 
-def _runs(path: Path, default_task: str) -> Draft:
+def _runs(path: Path) -> Draft:
     "A video's runs of equal labels, background included."
     lines = _lines(path)
     _check_lines(lines, path)
     in_name = _TASK_IN_NAME.fullmatch(path.stem)
-    task = (in_name[1] or in_name[2]) if in_name else default_task
+    task = (in_name[1] or in_name[2]) if in_name else None
     draft = Draft(str(path), path.stem, task, unit="frames")
     keys = {label: name_key(label) for label in {label for _, label in lines}}
     frame = 0
@@ -108,8 +108,7 @@ def _runs(path: Path, default_task: str) -> Draft:
 
 def framewise_drafts(files: Sequence[Path], folder: Path) -> list[Draft]:
     "The procedures in a folder's files of frame-wise labels."
-    named_after = folder.resolve().parent if folder.resolve().name == "groundTruth" else folder.resolve()
-    drafts = [_runs(path, named_after.name) for path in files]
+    drafts = [_runs(path) for path in files]
     _name_classes(drafts, folder)
     background = 0
     for draft in drafts:

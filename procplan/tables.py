@@ -117,10 +117,12 @@ def _workbook_rows(path: Path, known: set[str]) -> Rows:
         raise InputError(f"{path} is no xlsx workbook, or is damaged. Save it again as xlsx or CSV.") from error
     if not sheets:
         return []
-    scores = {title: _header_score(rows, known) for title, rows in sheets.items()}
+    with_steps = [title for title, rows in sheets.items() if _header_score(rows, set(COLUMNS["step"]))]
+    candidates = [title for title in with_steps if _header_score(sheets[title], known) > 1] or sheets
+    scores = {title: _header_score(sheets[title], known) for title in candidates}
     best = max(scores, key=lambda title: scores[title])
     enough = 3 if scores[best] >= 3 else 2
-    tables = [title for title in sheets if scores[title] >= enough]
+    tables = [title for title in scores if scores[title] >= enough]
     if len(tables) > 1:
         raise InputError(f"{path} has steps on several sheets ({listed(tables)}). Put them on one.")
     if len(sheets) > 1:

@@ -1,0 +1,321 @@
+"""One procedure as each labelling tool writes it, alone and in folders."""
+
+import csv
+import io
+import json
+import math
+
+import pytest
+from pympi import Eaf
+
+from procplan import InputError
+from procplan.readers import read_procedures
+
+STEPS = [("boil water", 0.5, 90.0), ("sauté", 90.0, 95.5), ("pour", 96.0, 100.0)]
+NAMES = tuple(name for name, _, _ in STEPS)
+SPANS = tuple((start, end) for _, start, end in STEPS)
+FPS = 24
+
+
+def clock(seconds, mark="."):
+    return f"00:{int(seconds // 60):02}:{seconds % 60:06.3f}".replace(".", mark)
+
+
+def table(rows, separator=","):
+    text = io.StringIO()
+    csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+    return text.getvalue()
+
+
+def elan(video):
+    eaf = Eaf()
+    eaf.add_linked_file(f"file:///home/ana/{video}.mp4")
+    eaf.add_tier("hands", part="Ana")
+    for name, start, end in STEPS:
+        eaf.add_annotation("hands", int(start * 1000), int(end * 1000), name)
+    return eaf
+
+
+def elan_text(video):
+    return table([["hands", "", clock(s), s, clock(e), e, clock(e - s), e - s, name] for name, s, e in STEPS], "\t")
+
+
+def elan_columns(video):
+    header = ["Begin Time - msec", "End Time - msec", "Duration - msec", "hands"]
+    return table([header, *([int(s * 1000), int(e * 1000), int((e - s) * 1000), name] for name, s, e in STEPS)], "\t")
+
+
+VIA_ATTRIBUTES = {"1": {"aname": "Activity", "anchor_id": "FILE1_Z2_XY0", "type": 4, "options": dict(enumerate(NAMES))}}
+VIA_TITLE = "# Exported using VGG Image Annotator (http://www.robots.ox.ac.uk/~vgg/software/via)\n"
+
+
+def via_project(video):
+    marks = {
+        f"1_{key}": {"vid": "1", "flg": 0, "z": span, "xy": [], "av": {"1": str(key)}} for key, span in enumerate(SPANS)
+    }
+    return {
+        "project": {"pid": "__VIA_PROJECT_ID__", "vid_list": ["1"]},
+        "attribute": VIA_ATTRIBUTES,
+        "file": {"1": {"fid": "1", "fname": f"{video}.mp4", "type": 4, "loc": 1, "src": ""}},
+        "metadata": marks,
+        "view": {"1": {"fid_list": ["1"]}},
+    }
+
+
+def via_csv(video):
+    notes = f'# SHAPE_ID = {{"POINT":1,"RECTANGLE":2}}\n# ATTRIBUTE = {json.dumps(VIA_ATTRIBUTES)}\n'
+    header = "# CSV_HEADER = metadata_id,file_list,flags,temporal_coordinates,spatial_coordinates,metadata\n"
+    rows = [[f"1_{n}", f'["{video}.mp4"]', 0, list(span), [], f'{{"1":"{n}"}}'] for n, span in enumerate(SPANS)]
+    return VIA_TITLE + notes + header + table(rows)
+
+
+def via_segments(video):
+    header = "# CSV_HEADER = metadata_id,file_list,temporal_segment_start,temporal_segment_end,metadata\n"
+    rows = [["1_a", f'["{video}.mp4"]', s, e, json.dumps({"TEMPORAL-SEGMENTS": name})] for name, s, e in STEPS]
+    return VIA_TITLE + header + table(rows)
+
+
+AUDIO = [{"start": start, "end": end, "channel": 0, "labels": [name]} for name, start, end in STEPS]
+TIMELINE = [
+    {"ranges": [{"start": int(s * FPS) + 1, "end": int(e * FPS)}], "timelinelabels": [name]} for name, s, e in STEPS
+]
+
+
+def studio(video, regions=AUDIO):
+    results = [{"id": "a1", "from_name": "tricks", "to_name": "video", "value": region} for region in regions]
+    annotation = {"id": 7, "completed_by": 1, "result": results, "was_cancelled": False, "ground_truth": False}
+    return [{"id": 1, "annotations": [annotation], "data": {"video": f"/data/upload/2/0a1b2c3d-{video}.mp4"}}]
+
+
+def studio_min(video, regions=AUDIO):
+    location = f"/data/local-files/?d=clips%2F{video}.mp4"
+    return [{"video": location, "id": 1, "tricks": regions, "annotator": 1, "annotation_id": 7, "lead_time": 9.5}]
+
+
+def studio_csv(video):
+    [record] = studio_min(video, json.dumps(AUDIO))
+    return table([record, record.values()])
+
+
+def boris(video):
+    events = [[time, "Ana", name, "", ""] for name, *span in STEPS for time in span]
+    observation = {"type": "MEDIA", "file": {"1": [f"C:/clips/{video}.mp4"], "2": []}, "time offset": 0.0}
+    return {
+        "project_format_version": "7.0",
+        "behaviors_conf": {str(n): {"code": name, "type": "State event"} for n, name in enumerate(NAMES)},
+        "observations": {"day 1": observation | {"events": events, "independent_variables": {"recipe": "soup"}}},
+    }
+
+
+EDGES = [(time, name, edge) for name, *span in STEPS for time, edge in zip(span, ("START", "STOP"), strict=True)]
+
+
+def boris_7(video):
+    above = [["Observation id", "day 1"], [], ["Player #1", f"{video}.mp4"], ["Time offset (s)", 0.0], []]
+    header = [
+        "Time",
+        "Media file path",
+        "Total length",
+        "FPS",
+        "Subject",
+        "Behavior",
+        "Behavioral category",
+        "Comment",
+        "Status",
+    ]
+    rows = [[f"{time:.3f}", f"{video}.mp4", 120, 25, "Ana", name, "", "", edge] for time, name, edge in EDGES]
+    return table([*above, header, *rows], "\t")
+
+
+def boris_tabular(video):
+    header = [
+        "Observation id",
+        "Source",
+        "Time offset (s)",
+        "Subject",
+        "Behavior",
+        "Behavior type",
+        "Time",
+        "Media file name",
+    ]
+    rows = [["day 1", f"player #1:{video}.mp4", 0, "", name, edge, time, f"{video}.mp4"] for time, name, edge in EDGES]
+    return table([header, *rows])
+
+
+def boris_aggregated(video):
+    header = [
+        "Observation id",
+        "Source",
+        "Time offset (s)",
+        "Subject",
+        "Behavior",
+        "Behavior type",
+        "Start (s)",
+        "Stop (s)",
+    ]
+    rows = [["day 1", f"player #1:{video}.mp4", 10, "Ana", name, "STATE", s + 10, e + 10] for name, s, e in STEPS]
+    return table([header, *rows], "\t")
+
+
+def srt(video):
+    return "".join(f"{n}\n{clock(s, ',')} --> {clock(e, ',')}\n{name}\n\n" for n, (name, s, e) in enumerate(STEPS, 1))
+
+
+def vtt(video):
+    return "WEBVTT\n\n" + "".join(f"{clock(s)} --> {clock(e)}\n<v Ana>{name}\n\n" for name, s, e in STEPS)
+
+
+def chapters(video):
+    return "".join(f"{clock(s)} - {clock(e)} {name}\n" for name, s, e in STEPS)
+
+
+FORMS = {
+    "elan.eaf": elan,
+    "elan.txt": elan_text,
+    "elan_columns.txt": elan_columns,
+    "via.json": via_project,
+    "via.csv": via_csv,
+    "via_segments.csv": via_segments,
+    "studio.json": studio,
+    "studio_timeline.json": lambda video: studio(video, TIMELINE),
+    "studio_min.json": studio_min,
+    "studio_min_timeline.json": lambda video: studio_min(video, TIMELINE),
+    "studio.csv": studio_csv,
+    "project.boris": boris,
+    "boris_7.tsv": boris_7,
+    "boris_tabular.csv": boris_tabular,
+    "boris_aggregated.tsv": boris_aggregated,
+    "subtitles.srt": srt,
+    "subtitles.vtt": vtt,
+    "chapters.txt": chapters,
+}
+
+
+def write(path, content):
+    path.parent.mkdir(exist_ok=True)
+    if isinstance(content, Eaf):
+        content.to_file(path)
+    else:
+        path.write_text(content if isinstance(content, str) else json.dumps(content), encoding="utf-8")
+    return path
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_as_a_file_and_as_a_folder(tmp_path, form):
+    paths = [write(tmp_path / "tea" / f"{video}.{form.split('.')[1]}", FORMS[form](video)) for video in ("v1", "v2")]
+    write(tmp_path / "tea/to do.txt", "film the kettle\nbuy tea\n")
+    [alone] = read_procedures(paths[0], FPS)
+    assert (alone.video, alone.steps, alone.spans) == ("v1", NAMES, SPANS)
+    found = [(p.video, p.task, p.steps, p.spans, p.frames) for p in read_procedures(tmp_path / "tea", FPS)]
+    assert found == [(video, "tea", NAMES, SPANS, None) for video in ("v1", "v2")]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_file_that_is_cut_short_never_crashes(tmp_path, form):
+    path = write(tmp_path / form, FORMS[form]("v1"))
+    content = path.read_bytes()
+    refused = 0
+    for length in range(0, len(content), len(content) // 25):
+        path.write_bytes(content[:length])
+        try:
+            read_procedures(path, FPS)
+        except InputError:
+            refused += 1
+    assert refused
+
+
+def test_subfolders_give_the_task_or_the_split(tmp_path):
+    for name, attribute in (("tea", "task"), ("test", "split")):
+        (root := tmp_path / attribute).mkdir()
+        write(root / name / "v1.txt", "0:04 boil\n1:30 pour\n")
+        write(root / "train" / "v2.txt" if attribute == "split" else root / "soup" / "v2.srt", srt("v2"))
+        found = {p.video: p for p in read_procedures(root)}
+        assert getattr(found["v1"], attribute) == name and found["v1"].spans == ((4, 90), (90, math.inf))
+
+
+def test_a_video_labelled_twice_is_refused(tmp_path):
+    for annotator in ("ana", "ben"):
+        write(tmp_path / f"{annotator}.eaf", elan("v1"))
+    with pytest.raises(InputError, match="'v1' is labelled twice.*ana.eaf.*ben.eaf"):
+        read_procedures(tmp_path)
+    assert [p.video for p in read_procedures(tmp_path, columns={"video": "file"})] == ["ana", "ben"]
+
+
+@pytest.mark.parametrize("text", ["boil,0,4\npour,4,9\n", "0.0\t4.0\tboil\n4.0\t9.0\tpour\n", "1-30 SIL\n31-90 boil\n"])
+def test_other_timed_lines_are_not_frames(tmp_path, text):
+    write(tmp_path / "v1.txt", text)
+    with pytest.raises(InputError, match="one label a line"):
+        read_procedures(tmp_path)
+
+
+def test_a_folders_warnings_are_few(tmp_path, caplog):
+    for number in range(20):
+        write(tmp_path / f"v{number}.txt", "How to make tea\n" + chapters(""))
+    assert len(read_procedures(tmp_path)) == 20
+    assert caplog.text.count("with no chapter") == 3 and "17 more warning(s)" in caplog.text
+
+
+def test_elan_tiers_and_offset(tmp_path):
+    eaf = elan("v1")
+    eaf.media_descriptors[0]["TIME_ORIGIN"] = "2000"
+    eaf.add_tier("recipe")
+    eaf.add_annotation("recipe", 0, 100_000, "soup")
+    eaf.tiers["hands"][2]["PARENT_REF"] = "recipe"
+    eaf.add_tier("verbs", parent="hands")
+    eaf.add_ref_annotation("verbs", "hands", 1000, "heat")
+    path = write(tmp_path / "labels.eaf", eaf)
+    with pytest.raises(InputError, match=r"several tiers \(hands, recipe, verbs\).*--columns step=NAME"):
+        read_procedures(path)
+    [found] = read_procedures(path, columns={"step": "verbs", "task": "recipe"}, group="participant")
+    assert (found.task, found.steps, found.spans, found.group) == ("soup", ("heat",), ((2.5, 92),), "Ana")
+
+
+def test_via_marks_that_are_no_steps(tmp_path, caplog):
+    project = via_project("v1")
+    project["attribute"] = VIA_ATTRIBUTES | {"2": {"aname": "Task", "type": 1}}
+    project["metadata"] |= {
+        "whole": {"vid": "1", "z": [], "xy": [], "av": {"2": "soup"}},
+        "box": {"vid": "1", "z": [3], "xy": [2, 0, 0, 9, 9], "av": {"1": "0"}},
+        "bare": {"vid": "1", "z": [3, 4], "xy": [], "av": {"1": "_DEFAULT"}},
+    }
+    [found] = read_procedures(write(tmp_path / "via.json", project))
+    assert (found.task, found.steps) == ("soup", NAMES) and "mark box" in caplog.text and "mark bare" in caplog.text
+
+
+def test_label_studio_with_two_annotators(tmp_path):
+    [task] = studio("v1")
+    first = task["annotations"][0]
+    second = first | {"completed_by": {"id": 2, "email": "ben@example.org"}, "result": first["result"][:1]}
+    task["annotations"] += [second, first | {"completed_by": 3, "was_cancelled": True}]
+    path = write(tmp_path / "export.json", [task])
+    with pytest.raises(InputError, match=r"\(found: 1, ben@example.org\).*--columns annotator=NAME"):
+        read_procedures(path)
+    assert read_procedures(path, columns={"annotator": "1"})[0].steps == NAMES
+    second["ground_truth"] = True
+    assert read_procedures(write(path, [task]))[0].steps == NAMES[:1]
+
+
+def test_a_timeline_has_no_times_without_its_rate(tmp_path, caplog):
+    [found] = read_procedures(write(tmp_path / "export.json", studio("v1", TIMELINE[::-1])))
+    assert (found.steps, found.spans) == (NAMES, None) and "--fps" in caplog.text
+
+
+def test_boris_subjects_modifiers_and_points(tmp_path):
+    project = boris("v1")
+    project["observations"]["day 1"]["events"] += [[2, "Ben", "take", "cup|None", ""], [8, "Ben", "take", "tea", ""]]
+    path = write(tmp_path / "kitchen.boris", project)
+    with pytest.raises(InputError, match="--columns subject=NAME"):
+        read_procedures(path)
+    [ben] = read_procedures(path, columns={"subject": "Ben", "task": "recipe"}, group="subject")
+    assert (ben.task, ben.group, ben.steps) == ("soup", "Ben", ("take cup", "take tea"))
+    assert ben.spans == ((2, 8), (8, math.inf))
+    [both] = read_procedures(path, columns={"subject": "Ana+Ben", "step": "behavior"})
+    assert both.steps == ("boil water", "take", "take", "sauté", "pour") and both.spans[1] == (2, 2)
+
+
+@pytest.mark.parametrize("lost, message", [(1, "has not started"), (2, "never stops")])
+def test_boris_unpaired_states(tmp_path, lost, message):
+    lines = boris_tabular("v1").splitlines()
+    del lines[lost]
+    with pytest.raises(InputError, match=message):
+        read_procedures(write(tmp_path / "events.csv", "\n".join(lines)))
