@@ -21,12 +21,50 @@ from tqdm.auto import tqdm
 from .checkpoints import replacing
 from .data import Observations, Procedure, Window, stable_hash
 from .embeddings import pretrained
-from .errors import InputError
-from .features import ENCODER_RECORD, locate_files, recorded_encoder
-from .frames import VIDEO_SUFFIXES, Clip, every_second
-from .timing import check_timed
+from .errors import InputError, log, require
+from .features import ENCODER_RECORD, recorded_encoder
+from .frames import Clip, every_second, frames_at
+from .locating import VIDEO_SUFFIXES, files_below, files_in, locate_files
+from .timing import check_timed, frame_number_advice, last_time
+from .video_files import video_length
 
 # %% ../nbs/27_videos.ipynb #ec060416
+def _readable_lengths(files: dict[Procedure, Path], folder: Path) -> dict[Procedure, float]:
+    require("av", "av")
+    lengths = {}
+    faults = []
+    for procedure, path in tqdm(files.items(), "Checking videos", leave=False, disable=None):
+        try:
+            frames_at(path, [0])
+            lengths[procedure] = video_length(path)
+        except InputError as error:
+            faults.append(str(error))
+    if not lengths:
+        raise InputError(f"No video in {folder} can be read. {faults[0]}")
+    if faults:
+        log.warning(f"{folder}: left out the windows of {len(faults)} unreadable video(s). {faults[0]}")
+    return lengths
+
+
+def _check_lengths(lengths: dict[Procedure, float], files: dict[Procedure, Path], folder: Path) -> list[str]:
+    "The names of the videos that end before their steps do."
+    short = [procedure for procedure, length in lengths.items() if last_time(procedure) > length + 1]
+    if not short:
+        return []
+    example = short[0]
+    message = (
+        f"{folder}: {len(short)} of {len(lengths)} videos end before their steps do. "
+        f"{files[example].name} lasts {lengths[example]:.0f} s, and its steps reach {last_time(example):.0f}."
+    )
+    if len(short) > len(lengths) / 2:
+        overruns = [last_time(procedure) / length for procedure, length in lengths.items()]
+        message += " " + frame_number_advice(short, float(np.percentile(overruns, 75)))
+        if len(lengths) >= 3 and np.percentile(overruns, 10) > 1 / 0.35:
+            raise InputError(message)
+    log.warning(f"{message} The last frame stands in for later times.")
+    return [files[procedure].name for procedure in short]
+
+
 class VideoFolder(Observations):
     "Observations from a folder of video files."
 
@@ -34,7 +72,11 @@ class VideoFolder(Observations):
 
     def __init__(self, procedures: Sequence[Procedure], folder: Path, montage: bool = False) -> None:
         check_timed(procedures)
-        self.files, self.montage = locate_files(procedures, folder, VIDEO_SUFFIXES), montage
+        located = locate_files(procedures, folder, VIDEO_SUFFIXES)
+        lengths = _readable_lengths(located, folder)
+        self.files = {procedure: located[procedure] for procedure in lengths}
+        self.short = _check_lengths(lengths, self.files, folder)
+        self.montage = montage
         self.origin = {"videos": str(folder.resolve()), "montage": montage}
         self.digest = f"{stable_hash(montage, [(path.name, path.stat().st_size) for path in self.files.values()]):016x}"
 
@@ -42,10 +84,11 @@ class VideoFolder(Observations):
         return procedure in self.files
 
     def pair(self, window: Window) -> tuple[Clip, Clip]:
-        path, spans = self.files[window.procedure], window.procedure.spans or ()
-        return Clip(path, False, *spans[window.first], self.montage), Clip(
-            path, True, *spans[window.last], self.montage
-        )
+        path = self.files[window.procedure]
+        spans = window.procedure.spans or ()
+        start = Clip(path, False, *spans[window.first], self.montage)
+        goal = Clip(path, True, *spans[window.last], self.montage)
+        return start, goal
 
 # %% ../nbs/27_videos.ipynb #85591ffe
 IMAGE_MODEL = "google/siglip-base-patch16-224"
@@ -79,6 +122,8 @@ def encode_pictures(pictures: Iterable[Image.Image], encoder: str = IMAGE_MODEL)
 def extract_features(videos: Path, out: Path, encoder: str = IMAGE_MODEL) -> dict[str, Any]:
     "Write `<video>.npy` for a video, or each one in a folder; report those written, skipped and broken."
     paths = sorted(videos.iterdir()) if videos.is_dir() else [videos]
+    if videos.is_dir() and not files_in(videos, VIDEO_SUFFIXES):
+        paths = files_below(videos, VIDEO_SUFFIXES)
     files = [p for p in paths if p.is_file() and p.suffix.lower() in VIDEO_SUFFIXES and not p.name.startswith(".")]
     if not files:
         raise InputError(f"There are no videos ({', '.join(VIDEO_SUFFIXES)}) at {videos}.")
@@ -87,6 +132,7 @@ def extract_features(videos: Path, out: Path, encoder: str = IMAGE_MODEL) -> dic
     encoder = str(Path(encoder).resolve()) if Path(encoder).exists() else encoder
     if (earlier := recorded_encoder(out)) != encoder and any(out.glob("*.npy")):
         raise InputError(f"{out} holds features from {earlier or 'another encoder'}. Choose another folder.")
+    require("av", "av")
     image_model(encoder)
     with replacing(out / ENCODER_RECORD) as scratch:
         scratch.write_text(json.dumps({"encoder": encoder}), encoding="utf-8")
@@ -102,8 +148,8 @@ def extract_features(videos: Path, out: Path, encoder: str = IMAGE_MODEL) -> dic
             continue
         try:
             rows = encode_pictures(every_second(path), encoder)
-        except InputError as error:
-            report["broken"][path.name] = str(error)
+        except ValueError as error:  # ours, or the image processor's, for frames that it can't take
+            report["broken"][path.name] = str(error) if isinstance(error, InputError) else f"{path}: {error}"
             continue
         with replacing(target) as scratch, scratch.open("wb") as file:
             np.save(file, rows)
