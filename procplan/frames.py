@@ -29,11 +29,11 @@ def _picture(frame: Any) -> Image.Image:
     return frame.to_image().rotate(frame.rotation, expand=True)
 
 
-def _last_frame_by(video: VideoFile, time: float) -> Any:
+def _last_frame_by(video: VideoFile, time: float, or_first: bool = False) -> Any:
     shown = None
     for began, frame in video.frames():
         if began > time + 1e-6:
-            break
+            return frame if shown is None and or_first else shown
         shown = frame
     return shown
 
@@ -46,11 +46,7 @@ def _frame_at(video: VideoFile, time: float) -> Image.Image:
             if shown is not None:
                 return _picture(shown)
     with open_video(video.path) as from_start:  # not every container can seek to its first frame
-        shown = None
-        for began, frame in from_start.frames():
-            if began > time + 1e-6 and shown is not None:
-                break
-            shown = frame
+        shown = _last_frame_by(from_start, time, or_first=True)
         if shown is None:
             raise InputError(f"{video.path} has no frame at {time:g} s. It may be damaged or cut short.")
         return _picture(shown)

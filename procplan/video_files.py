@@ -32,7 +32,9 @@ class VideoFile:
         self.stream = streams[0]
         check_limit("size of a picture in megapixels", self.stream.width * self.stream.height / 1e6, path)
         self.tick = self.stream.time_base
+        self.frame_period = float(1 / (self.stream.codec_context.framerate or self.stream.guessed_rate or 25))
         self.is_avi = container.format.name == "avi"
+        self.is_mpeg = container.format.name == "mpeg"
         self.origin = float((self.stream.start_time or 0) * self.tick)
         if container.start_time is not None and container.start_time / 1e6 < self.origin - 0.5:
             self.origin = container.start_time / 1e6
@@ -56,29 +58,49 @@ class VideoFile:
 
     def frames(self) -> Iterator[tuple[float, Any]]:
         "Each frame from here on, with the time that it begins."
+        began = None
+        for ticks, frame in self._stamped_frames():
+            if ticks is not None:
+                began = self._seconds(ticks)
+            elif began is not None:
+                began += self.frame_period
+            else:
+                continue
+            yield began, frame
+
+    def _stamped_frames(self) -> Iterator[tuple[int | None, Any]]:
         stored_times: deque[int] = deque()  # of the packets whose frames the decoder still holds
         for packet in self._packets():
             if packet.dts is not None:
                 stored_times.append(packet.dts)
-            while len(stored_times) > self.stream.codec_context.reorder_depth + 1:
-                stored_times.popleft()
             try:
                 decoded = packet.decode()
             except self.av.FFmpegError:
                 self.damaged += 1
                 continue
+            # After a seek, some packets give no frame. The empty packet at the end releases all that are held.
+            held = self.stream.codec_context.reorder_depth + 1 if packet.size else len(decoded)
+            while len(stored_times) > held:
+                stored_times.popleft()
             for frame in decoded:
-                ticks = stored_times.popleft() if self.is_avi and stored_times else frame.pts
-                if ticks is not None:
-                    yield self._seconds(ticks), frame
+                if self.is_avi and stored_times:
+                    yield stored_times.popleft(), frame
+                elif self.is_mpeg and frame.dts is not None:
+                    yield frame.dts, frame
+                else:
+                    yield frame.pts, frame
 
     def end(self) -> float | None:
         "When the last frame from here on leaves the screen. Nothing is decoded."
-        ends = []
+        ends: list[float] = []
         for packet in self._packets():
+            if not packet.size or packet.is_discard:
+                continue
             ticks = packet.dts if self.is_avi or packet.pts is None else packet.pts
-            if ticks is not None and not packet.is_discard:
+            if ticks is not None:
                 ends.append(self._seconds(ticks + (packet.duration or 1)))
+            elif ends:
+                ends.append(ends[-1] + self.frame_period)
         return max(ends, default=None)
 
     def check_whole(self, length: float) -> None:

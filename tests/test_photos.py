@@ -58,7 +58,7 @@ def test_heic_comes_out_upright(tmp_path, orientation):
 
 def test_a_damaged_heic(tmp_path):
     data = write_heic(tmp_path / "photo.heic", CORNERS).read_bytes()
-    for length in (40, len(data) - 30):
+    for length in (40, len(data) - 100):  # in the header, and in the pixels
         with pytest.raises(InputError, match="as a picture"):
             load_photo(data[:length])
 

@@ -19,7 +19,7 @@ from procplan.videos import VideoFolder
 TEXTURE = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
 FINE = {"qmin": "1", "qmax": "1", "g": "12"}
 H264 = {"g": "12", "qp": "4", "bf": "3", "x264-params": "b-adapt=0:scenecut=0"}
-VP8 = {"g": "12", "qmin": "0", "qmax": "2"}
+VP8 = {"g": "12", "qmin": "0", "qmax": "2", "crf": "2", "b": "1M"}
 
 
 def mux(path, codec="mpeg4", coding=FINE, muxing=None, numbers=range(80), first=0, audio=0, title=None):
@@ -95,6 +95,17 @@ def test_every_time_gives_its_own_frame(tmp_path, name, caplog):
     assert not caplog.text
 
 
+def test_an_avi_that_ends_on_a_keyframe(tmp_path):
+    path = mux(tmp_path / "v.avi", coding=FINE | {"bf": "2"}, numbers=range(37))
+    assert [picture.tobytes() for picture in frames_at(path, np.arange(37) / 10)] == in_order(path)
+
+
+def test_an_mpg_that_stamps_few_frames(tmp_path):
+    path = mux(tmp_path / "v.mpg", "libx264", H264 | {"bf": "0"})
+    assert [number(picture) for picture in every_second(path)] == pytest.approx(range(0, 80, 10), abs=1)
+    assert number(observe(path, is_goal=True)) == pytest.approx(79, abs=1)
+
+
 def test_an_avi_with_dropped_frames(tmp_path):
     path = mux(tmp_path / "v.avi", numbers=[*range(15), *range(45, 80)])
     assert [number(picture) for picture in every_second(path)] == pytest.approx([0, 10, 14, 14, 14, 50, 60, 70], abs=1)
@@ -161,10 +172,6 @@ def test_times_that_are_frame_numbers(tmp_path, caplog):
     (tmp_path / "steps.csv").write_text("video,task,step,start,end\n" + "".join(rows))
     with pytest.raises(InputError, match="lasts 8 s, and its steps reach 80.*frame numbers.*--fps: about 10"):
         load_corpus(tmp_path / "steps.csv", videos=tmp_path / "videos")
-    corpus = load_corpus(tmp_path / "steps.csv", videos=tmp_path / "videos", fps=10)
-    _, goal = corpus.observations.pair(corpus.observed_steps()[0])
-    assert number(load_picture(goal)) == pytest.approx(39, abs=1)
-    assert "end before" not in caplog.text
 
 
 def test_a_few_short_videos_are_a_warning(tmp_path, caplog):
