@@ -19,11 +19,12 @@ from typing import Any
 
 import numpy as np
 
-from .caching import cache_folder, cached_rows  # noqa: F401
+from .caching import cached_rows
 from .data import Observations, Procedure, Window, stable_hash
 from .errors import InputError, log
 from .feature_files import FEATURE_SUFFIXES, read_features
 from .locating import locate_files
+from .places import cache_folder  # noqa: F401
 from .records import as_record, json_values
 from .timing import Timing, check_timed, fit_timing, rows_around
 

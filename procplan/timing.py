@@ -24,6 +24,7 @@ def rows_around(
     rate: float = 1,  # Rows a second
 ) -> np.ndarray:  # (*times.shape, 3)
     "The numbers of the three rows that show each time."
+    times = np.where(np.isinf(times), length / rate, times)
     seconds = np.rint(times)[..., None] + [-1, 0, 1]
     positions = np.round(seconds * rate, 6)
     # The first row within each second; or, if rows are longer than that, the row that holds it.
