@@ -2,11 +2,13 @@ PYTHON ?= python3
 DATA ?= starter
 BIN := $(CURDIR)/.venv/bin
 READY := .venv/.ready
-QUARTO := $(if $(shell command -v quarto),,.venv/quarto)
+# The GitHub workflow reads the version from here. A Quarto on the PATH is used only if it has that version.
+QUARTO_VERSION := 1.9.38
+QUARTO := $(if $(filter $(QUARTO_VERSION),$(shell quarto --version 2>/dev/null)),,.venv/quarto-$(QUARTO_VERSION))
 export PROCPLAN_REPOSITORY := $(shell sed -n 's/^repository *= *//p' settings.ini)
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint export sync outputs docs site-test results bench dist hooks
+.PHONY: demo test lint export sync outputs docs site-test results bench dist hooks quarto-version
 
 demo: $(READY)  ## Train, score and plan; DATA=crosstask for the real thing
 	$(BIN)/procplan demo --data $(DATA)
@@ -31,9 +33,10 @@ outputs: export  ## Run notebooks and store their outputs; NB=nbs/10_data.ipynb 
 	OMP_NUM_THREADS=1 $(BIN)/python -m tools.notebooks outputs $(NB)
 	$(BIN)/nbdev-clean
 
+# One worker: several Quarto processes share a Sass cache, and race to create its database.
 docs: $(READY) $(QUARTO)  ## Render the site to _docs, and the README from nbs/index.ipynb
 	rm -rf _proc
-	$(IN_QUARTO) $(BIN)/nbdev-docs --n-workers 2
+	$(IN_QUARTO) $(BIN)/nbdev-docs --n-workers 1
 	$(IN_QUARTO) $(BIN)/nbdev-readme
 
 site-test: docs  ## Check the site's links, and its pages in Chromium
@@ -54,6 +57,9 @@ dist: $(READY)  ## Build the wheel and the sdist
 hooks: $(READY)  ## Install nbdev's git hooks
 	$(BIN)/nbdev-install-hooks
 
+quarto-version:  ## Print the version of Quarto that renders the site
+	@echo $(QUARTO_VERSION)
+
 $(READY): settings.ini setup.py pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -c requirements-dev.txt torch
@@ -63,6 +69,6 @@ $(READY): settings.ini setup.py pyproject.toml requirements-dev.txt
 # conda-forge's Quarto finds its parts through variables that activating its environment sets.
 IN_QUARTO := $(if $(QUARTO),micromamba run -p $(CURDIR)/$(QUARTO))
 
-.venv/quarto: | $(READY)
-	@command -v micromamba >/dev/null || { echo "The site needs Quarto, or micromamba to install it with."; exit 1; }
-	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge quarto=1.9
+.venv/quarto-$(QUARTO_VERSION): | $(READY)
+	@command -v micromamba >/dev/null || { echo "The site needs Quarto $(QUARTO_VERSION), or micromamba to install it with."; exit 1; }
+	micromamba create -q -y -p $(CURDIR)/$@ -c conda-forge quarto=$(QUARTO_VERSION)
