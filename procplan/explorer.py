@@ -19,6 +19,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .errors import InputError
+from .lettering import font_advice
 from .metrics import Prediction, Scores
 from .pipeline import graph_of
 from .planning import Planner, make_query
@@ -148,7 +149,10 @@ class Explorer:
         marked += [
             f"The {end} is the uploaded file." for end, file in zip(("start", "goal"), self._files, strict=True) if file
         ]
-        self.answer.value = Plans(self.plans, marked + self.plans.notes, self.plans.error)._repr_html_()
+        # A widget's callback has no cell in which to show a warning.
+        advice = [font_advice(figure) for figure in (drawing, heat) if figure]
+        font_notes = [note for note in advice if note][:1]
+        self.answer.value = Plans(self.plans, marked + self.plans.notes + font_notes, self.plans.error)._repr_html_()
         _show(self.heat, heat)
         _show(self.graph, drawing)
 

@@ -6,7 +6,6 @@
 __all__ = ['MAX_DRAWN', 'PLAN_COLOUR', 'usual_order', 'draw_graph', 'draw_marginals']
 
 # %% ../nbs/74_plots.ipynb #bc184fcc
-import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -16,20 +15,21 @@ from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 
 from .errors import InputError
+from .lettering import label, set_fonts
 from .plans import Plan
 from .task_graph import TaskGraph
 
 # %% ../nbs/74_plots.ipynb #7856155b
-MAX_DRAWN, PLAN_COLOUR = 30, "#c2410c"
-
-
-def _label(name: str) -> str:
-    return textwrap.shorten(name, 48, placeholder="…").replace("$", r"\$")  # matplotlib reads $...$ as maths
+MAX_DRAWN = 30
+PLAN_COLOUR = "#c2410c"
+_GREY = "#64748b"
+_DRAWING_INCHES = 4.0  # the least width beside the names
 
 
 def usual_order(graph: TaskGraph, task: str) -> list[str]:
     "A task's steps, by how far into a procedure they come on average."
-    model, places = graph.tasks[task], dict[str, list[float]]()
+    model = graph.tasks[task]
+    places: dict[str, list[float]] = {}
     for sequence in model.sequences:
         for at, step in enumerate(sequence):
             places.setdefault(model.steps[step], []).append((at + 0.5) / len(sequence))
@@ -55,49 +55,73 @@ def _arc(axes: Any, source: int, target: int, **style: Any) -> None:
         )
 
 
+def _fit_labels(figure: Figure) -> None:
+    "Find fonts for the names, and widen the figure until long ones leave room for the drawing."
+    set_fonts(figure)
+    widest = max(name.get_window_extent().width for name in figure.axes[0].get_yticklabels())  # in pixels
+    figure.set_figwidth(max(figure.get_figwidth(), widest / figure.dpi + _DRAWING_INCHES))
+
+
+def _drawn_steps(graph: TaskGraph, task: str, plan: Plan) -> list[str]:
+    "The plan's steps and the most frequent others, from the top of the page down."
+    order = usual_order(graph, task)
+    frequent = [step for pair, _ in graph.tasks[task].transitions.most_common() for step in pair]
+    wanted = list(dict.fromkeys([*plan.steps, *frequent, *order]))
+    kept = wanted[: max(MAX_DRAWN, len(set(plan.steps)))]
+    return [step for step in order if step in kept] + [step for step in kept if step not in order]
+
+
+def _step_label(step: str, plan: Plan) -> str:
+    positions = ", ".join(str(at) for at, planned in enumerate(plan.steps, 1) if planned == step)
+    return f"{label(step)} ({label(positions, 16)})" if positions else label(step)
+
+
 def draw_graph(graph: TaskGraph, plan: Plan) -> Figure:
     "The graph of the plan's task, with the plan on it."
     if plan.task not in graph.tasks:
         raise InputError(f"There is no graph for the task {plan.task!r}.")
-    counts, steps = graph.tasks[plan.task].transitions, usual_order(graph, plan.task)
-    frequent = dict.fromkeys([*plan.steps, *(step for pair, _ in counts.most_common() for step in pair), *steps])
-    kept = list(frequent)[: max(MAX_DRAWN, len(set(plan.steps)))]
-    row = {step: at for at, step in enumerate([s for s in steps if s in kept] + [s for s in kept if s not in steps])}
-    figure, most = Figure(figsize=(6, 0.8 + 0.4 * len(row)), layout="constrained"), max(counts.values(), default=1)
+    counts = graph.tasks[plan.task].transitions
+    most = max(counts.values(), default=1)
+    steps = _drawn_steps(graph, plan.task, plan)
+    row = {step: at for at, step in enumerate(steps)}
+    figure = Figure(figsize=(6, 0.8 + 0.4 * len(steps)), layout="constrained")
     axes = figure.subplots()
     for (before, after), seen in counts.items():
         if before in row and after in row:
-            _arc(
-                axes, row[before], row[after], color="#64748b", lw=0.4 + 3 * seen / most, alpha=0.2 + 0.3 * seen / most
-            )
+            share = seen / most
+            _arc(axes, row[before], row[after], color=_GREY, lw=0.4 + 3 * share, alpha=0.2 + 0.3 * share)
     for before, after in pairwise(plan.steps):
         _arc(axes, row[before], row[after], color=PLAN_COLOUR, lw=2.2, alpha=1)
-    axes.scatter(
-        [0] * len(row), list(row.values()), c=[PLAN_COLOUR if s in plan.steps else "#64748b" for s in row], zorder=3
-    )
-    positions = {s: ", ".join(str(at) for at, step in enumerate(plan.steps, 1) if step == s) for s in row}
-    axes.set_yticks(list(row.values()), [_label(s + f" ({positions[s]})" * bool(positions[s])) for s in row])
-    axes.set(xlim=(-1.8, 1.8), ylim=(len(row) - 0.5, -0.5), xticks=[], title=_label(plan.task or ""), frame_on=False)
+    colours = [PLAN_COLOUR if step in plan.steps else _GREY for step in steps]
+    axes.scatter([0] * len(steps), range(len(steps)), c=colours, zorder=3)
+    axes.set_yticks(range(len(steps)), [_step_label(step, plan) for step in steps])
+    axes.set(xlim=(-1.8, 1.8), ylim=(len(steps) - 0.5, -0.5), xticks=[], frame_on=False)
     axes.tick_params(length=0)
+    axes.set_title(label(plan.task, 32))
+    _fit_labels(figure)
     return figure
 
 # %% ../nbs/74_plots.ipynb #56cec8b1
+def _likely_steps(marginals: Sequence[Mapping[str, float]]) -> list[str]:
+    "The steps that reach 1% somewhere, in the order of their likeliest positions."
+    peak: dict[str, float] = {}
+    peak_position: dict[str, int] = {}
+    for position, column in enumerate(marginals):
+        for step, probability in column.items():
+            if step not in peak or probability > peak[step]:
+                peak[step] = probability
+                peak_position[step] = position
+    ranked = sorted(peak, key=lambda step: (-peak[step], peak_position[step]))[:MAX_DRAWN]
+    likely = [step for step in ranked if peak[step] >= 0.01] or ranked[:1]
+    return sorted(likely, key=lambda step: peak_position[step])
+
+
 def draw_marginals(marginals: Sequence[Mapping[str, float]]) -> Figure:
     "The probability of each step at each position, for the steps that reach 1% somewhere."
-    peaks = {
-        step: max((column.get(step, 0), -at) for at, column in enumerate(marginals))
-        for column in marginals
-        for step in column
-    }
-    likely = sorted(peaks, key=peaks.__getitem__, reverse=True)[:MAX_DRAWN]
-    steps = sorted(
-        (step for step in likely if peaks[step][0] >= 0.01 or step == likely[0]), key=lambda step: -peaks[step][1]
-    )
+    steps = _likely_steps(marginals)
     figure = Figure(figsize=(6, 0.9 + 0.35 * len(steps)), layout="constrained")
-    table = [[column.get(step, 0) for column in marginals] for step in steps]
-    labels = {"xticklabels": range(1, len(marginals) + 1), "yticklabels": [*map(_label, steps)]}
     axes = sns.heatmap(
-        table,
+        [[column.get(step, 0) for column in marginals] for step in steps],
         ax=figure.subplots(),
         vmin=0,
         vmax=1,
@@ -105,8 +129,11 @@ def draw_marginals(marginals: Sequence[Mapping[str, float]]) -> Figure:
         cbar=False,
         annot=len(marginals) <= 8,
         fmt=".0%",
-        **labels,
+        xticklabels=range(1, len(marginals) + 1),
+        yticklabels=False,  # seaborn would draw them at once, before they have their fonts
     )
+    axes.set_yticks([row + 0.5 for row in range(len(steps))], [label(step) for step in steps])
     axes.set(xlabel="position")
     axes.tick_params(rotation=0, length=0)
+    _fit_labels(figure)
     return figure
