@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+import torch
 from transformers import AutoConfig
 
 from .checkpoints import State
@@ -21,7 +22,9 @@ from .resuming import load_network, network_state
 # %% ../nbs/31_bundles.ipynb #5b7f6e34
 def bundle(model: Any, processor: Any) -> State:
     "The state of a transformers model and its tokenizer or processor."
-    state, files = State({"config": json.loads(model.config.to_json_string(use_diff=False))}), State()
+    config = json.loads(model.config.to_json_string(use_diff=False))
+    state = State({"config": _architecture(config)})
+    files = State()
     with TemporaryDirectory() as folder:
         processor.save_pretrained(folder)
         files.arrays = {path.name: np.fromfile(path, np.uint8) for path in Path(folder).iterdir() if path.is_file()}
@@ -31,7 +34,8 @@ def bundle(model: Any, processor: Any) -> State:
 
 
 def _architecture(config: dict[str, Any]) -> dict[str, Any]:
-    # Keys such as `attn_implementation` can name a kernel for transformers to download and run.
+    # Keys such as `attn_implementation` can name a kernel for transformers to download and run,
+    # and `_name_or_path` is a folder of the machine that trained it.
     kept = {key: value for key, value in config.items() if "implementation" not in key and not key.startswith("_")}
     return {key: _architecture(value) if isinstance(value, dict) else value for key, value in kept.items()}
 
@@ -48,5 +52,7 @@ def unbundle(
             content.tofile(Path(folder) / Path(name).name)
         config.save_pretrained(folder)
         processor = pretrained(loader, folder)
-    load_network(model := build(config), state.part("weights"))
+    with torch.random.fork_rng(devices=[]):  # a new model draws its first weights, on the CPU
+        model = build(config)
+    load_network(model, state.part("weights"))
     return model.eval(), processor

@@ -12,9 +12,10 @@ from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-import torch
 import transformers
 from tokenizers import ByteLevelBPETokenizer
+
+from .training import seeded
 
 # %% ../nbs/32_miniatures.ipynb #02c108de
 def _save(folder: str | Path | None, *parts: Any) -> str:
@@ -33,9 +34,9 @@ def miniature_bart(texts: Iterable[str], folder: str | Path | None = None) -> st
     tokenizer = transformers.BartTokenizer(vocab=learned["vocab"], merges=[tuple(pair) for pair in learned["merges"]])
     sizes = {"layers": 2, "attention_heads": 4, "ffn_dim": 128}
     sides = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sizes.items()}
-    torch.manual_seed(0)
     config = transformers.BartConfig(vocab_size=len(tokenizer), d_model=64, init_std=0.1, **sides)
-    model = transformers.BartForConditionalGeneration(config)
+    with seeded(0):
+        model = transformers.BartForConditionalGeneration(config)
     model.generation_config.update(no_repeat_ngram_size=3, num_beams=4, early_stopping=True, forced_bos_token_id=0)
     return _save(folder, model, tokenizer)
 
@@ -53,15 +54,17 @@ def miniature_blip(
     text = sizes | {"vocab_size": len(tokens), "bos_token_id": 5, "sep_token_id": 3, "initializer_range": 0.1}
     vision = sizes | {"image_size": 32, "patch_size": 16, "initializer_range": 0.02}
     config = transformers.BlipConfig(text_config=text, vision_config=vision, image_text_hidden_size=32)
-    torch.manual_seed(0)
     kind = transformers.BlipForConditionalGeneration if captioning else transformers.BlipForImageTextRetrieval
+    with seeded(0):
+        model = kind(config)
     pictures = transformers.BlipImageProcessorPil(size={"height": 32, "width": 32})
-    return _save(folder, kind(config), transformers.BlipProcessor(pictures, tokenizer))
+    return _save(folder, model, transformers.BlipProcessor(pictures, tokenizer))
 
 # %% ../nbs/32_miniatures.ipynb #9e138493
 def miniature_encoder(folder: str | Path | None = None) -> str:
     "A one-layer SigLIP image encoder with 32 outputs; returns its folder."
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
-    torch.manual_seed(0)
-    model = transformers.SiglipVisionModel(transformers.SiglipVisionConfig(image_size=32, patch_size=16, **sizes))
+    config = transformers.SiglipVisionConfig(image_size=32, patch_size=16, **sizes)
+    with seeded(0):
+        model = transformers.SiglipVisionModel(config)
     return _save(folder, model, transformers.SiglipImageProcessorPil(size={"height": 32, "width": 32}))
