@@ -17,6 +17,7 @@ import msgspec
 from .columns import Columns, field_key
 from .drafts import Segment, clean_name
 from .errors import InputError, log
+from .matching import name_key
 from .tables import Table, is_blank, parse_seconds
 from .tiers import Labelling, as_written_by, media_name
 
@@ -47,12 +48,18 @@ def _modifiers(cells: Sequence[Any]) -> tuple[str, ...]:
     return tuple(part for part in parts if part not in ("", "None"))
 
 
+def _offset(value: Any, where: str) -> float:
+    text = str(value or "").strip().replace(",", ".")
+    seconds = parse_seconds(text.removeprefix("-"), f"{where}, time offset") or 0
+    return -seconds if text.startswith("-") else seconds
+
+
 def _paired(events: Sequence[_Event]) -> list[_Event]:
     "The events, with each state's start and stop as one."
     paired = []
     running: dict[tuple, _Event] = {}
     for event in events:
-        key = (event.subject, event.behavior, event.modifiers)
+        key = tuple(map(name_key, (event.subject, event.behavior, *event.modifiers)))
         if event.status in ("STOP", "TOGGLE") and key in running:
             running.pop(key).stop = event.time
         elif event.status == "STOP":
@@ -74,16 +81,18 @@ def _labellings(observation: _Observation, columns: Columns) -> list[Labelling]:
         log.warning(f"{observation.where} plays several files in a row, so it is the one video '{observation.name}'.")
     video = media_name(files[0]) if len(files) == 1 else observation.name
     events = _paired(observation.events)
+    subjects = {name_key(event.subject): event.subject for event in reversed(events)}
     labellings = {}
-    for subject in dict.fromkeys(event.subject for event in events) or [""]:
+    for key, subject in sorted(subjects.items()) or [("", "")]:
         attributes = observation.variables | {"Observation id": observation.name, "Subject": subject}
         labelling = Labelling(observation.where, video, attributes=attributes, offset=-observation.offset)
         labelling.person = ("subject", subject or "No focal subject")
         labelling.alias = observation.name
-        labellings[subject] = labelling
+        labellings[key] = labelling
     for event in events:
         words = [event.behavior] if "step" in columns.given else [event.behavior, *event.modifiers]
-        labellings[event.subject].add("Behavior", Segment(event.where, " ".join(words), event.time, event.stop))
+        segment = Segment(event.where, " ".join(words), event.time, event.stop)
+        labellings[name_key(event.subject)].add("Behavior", segment)
     return list(labellings.values())
 
 # %% ../nbs/21_boris.ipynb #d9ffcff0
@@ -119,7 +128,7 @@ def is_boris_project(value: Any) -> bool:
 def read_boris_project(value: Any, path: Path, columns: Columns) -> list[Labelling]:
     "The observations in a project."
     project = as_written_by("BORIS", value, _Project, path)
-    states = {behavior.code for behavior in project.behaviors_conf.values() if "state" in behavior.type.lower()}
+    is_state = {name_key(each.code): "state" in name_key(each.type) for each in project.behaviors_conf.values()}
     labellings = []
     for name, saved in project.observations.items():
         where = f"{path}, observation {name}"
@@ -127,11 +136,13 @@ def read_boris_project(value: Any, path: Path, columns: Columns) -> list[Labelli
             log.warning(f"{where}: passed over an observation of pictures.")
             continue
         files = saved.file.get("1", []) if isinstance(saved.file, dict) else saved.file
-        observation = _Observation(where, name, files, saved.offset or 0, saved.independent_variables)
+        observation = _Observation(where, name, files, _offset(saved.offset, where), saved.independent_variables)
         for event in sorted(saved.events, key=lambda event: event.time):
-            status = "TOGGLE" if event.behavior in states else "POINT"
-            modifiers = _modifiers([event.modifiers])
             here = f"{where}, at {event.time:g} s"
+            if name_key(event.behavior) not in is_state:
+                raise InputError(f"{here}: '{event.behavior}' is not in the ethogram. Add it there, in BORIS.")
+            status = "TOGGLE" if is_state[name_key(event.behavior)] else "POINT"
+            modifiers = _modifiers([event.modifiers])
             observation.events.append(_Event(here, event.subject, event.behavior, modifiers, event.time, status))
         labellings += _labellings(observation, columns)
     return labellings
@@ -152,12 +163,6 @@ def _first_player(source: Any) -> list[str]:
     return [file for file in files if file.strip() not in ("", "NA", "LIVE")]
 
 
-def _offset(cell: Any, where: str) -> float:
-    text = str(cell).strip().replace(",", ".")
-    seconds = parse_seconds(text.removeprefix("-"), where) or 0
-    return -seconds if text.startswith("-") else seconds
-
-
 def read_boris_table(table: Table, columns: Columns) -> list[Labelling]:
     "The observations in a tabular or an aggregated export."
     above = {str(cells[0]): cells[1] for _, cells in table.above if len(cells) > 1}
@@ -173,7 +178,7 @@ def read_boris_table(table: Table, columns: Columns) -> list[Labelling]:
         source = next((row[key] for key in ("source", "mediafile", "mediafilepath", "mediafilename") if key in row), "")
         observation.files = list(dict.fromkeys([*observation.files, *_first_player(source)]))
 
-        status = str(row.get("behaviortype", row.get("status", ""))).strip().upper()
+        status = field_key(str(row.get("behaviortype", row.get("status", "")))).upper()
         if status not in (("START", "STOP", "POINT") if "time" in row else ("STATE", "POINT")):
             raise InputError(f"{where}: '{status}' is not a type of event that BORIS writes. Export it again.")
         subject = str(row.get("subject", "")).strip()

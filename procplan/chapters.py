@@ -10,7 +10,7 @@ import re
 import unicodedata
 from pathlib import Path
 
-from .drafts import Draft, Segment
+from .drafts import Draft, Segment, visible_text
 from .errors import InputError, log
 
 # %% ../nbs/21_chapters.ipynb #82097d9d
@@ -23,13 +23,13 @@ _LONGEST_LINE = 2000
 
 
 def _lines(text: str) -> list[tuple[int, str]]:
-    lines = enumerate(text.split("\n"), 1)
+    lines = enumerate(visible_text(text).split("\n"), 1)
     return [(number, line.strip()) for number, line in lines if line.strip()]
 
 
 def _match(lines: list[str]) -> list[re.Match[str] | None]:
     "Each line as a chapter, with the time at the side where most lines have it."
-    plain = [re.sub(r"[^\S\t]+", " ", line.replace("：", ":").replace("\u200b", "")) for line in lines]
+    plain = [re.sub(r"[^\S\t]+", " ", line.replace("：", ":")) for line in lines]
     first = [_TIME_FIRST.fullmatch(line) for line in plain]
     last = [
         _TIME_LAST.fullmatch(line) if not found and len(line) < _LONGEST_LINE and re.search(r":\d\d", line) else None
@@ -40,6 +40,8 @@ def _match(lines: list[str]) -> list[re.Match[str] | None]:
 
 def is_chapter_list(text: str) -> bool:
     "Whether two lines, or half of them, are chapters, and the lines mostly differ, unlike the labels of frames."
+    if ":" not in text and "：" not in text:
+        return False
     lines = [line for _, line in _lines(text[:100_000])]
     distinct = list(dict.fromkeys(lines))
     chapters = sum(map(bool, _match(distinct)))
@@ -51,11 +53,15 @@ def chapter_draft(text: str, path: Path) -> Draft:
     lines = _lines(text)
     draft = Draft(str(path), path.stem, unit="seconds")
     others = []
-    for (number, line), found in zip(lines, _match([line for _, line in lines]), strict=True):
+    matches = _match([line for _, line in lines])
+    chapters = [number for (number, _), found in zip(lines, matches, strict=True) if found]
+    for (number, line), found in zip(lines, matches, strict=True):
         where = f"{path}, line {number}"
+        plain = unicodedata.normalize("NFKC", line)
+        is_between = bool(chapters) and chapters[0] < number < chapters[-1]
         if found and not re.search(rf"\t|^{_CLOCK}[,;]", found["name"]):
             draft.steps.append(Segment(where, found["name"], found["start"], found["end"]))
-        elif found or re.match(r"\W?\d+[:.,;'hm]\d", unicodedata.normalize("NFKC", line)):
+        elif found or re.match(r"\W?\d+[:.,;'hm]\d", plain) or (is_between and re.search(r"\d:\d\d", plain)):
             raise InputError(f"{where}: '{line}' is not a time and a step, such as '0:04 separate rotor'.")
         else:
             others.append((number, line))

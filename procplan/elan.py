@@ -9,13 +9,13 @@ __all__ = ['HEADER_NAMES', 'read_eaf', 'is_elan_text', 'read_elan_text', 'is_ela
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .columns import field_key
 from .drafts import Segment, Unit
 from .errors import InputError, log
 from .records import check_file
-from .tables import Table, is_blank
+from .tables import Rows, Table, is_blank
 from .tiers import Labelling, media_name
 
 # %% ../nbs/21_elan.ipynb #3104141e
@@ -63,12 +63,21 @@ def read_eaf(path: Path) -> list[Labelling]:
 _TIME_FORMATS = (re.compile(r"\d+:\d\d:\d\d[.,]\d+"), re.compile(r"\d+[.,]\d+"))
 
 
-def _row(line: str) -> tuple[str, str, list[str], str, str] | None:
-    "A row's tier, participant, times, label and file. None if it is no such row."
-    cells = [cell.strip().strip('"') for cell in line.rstrip().split("\t")]
+class _Row(NamedTuple):
+    tier: str
+    participant: str
+    begin: str
+    end: str
+    label: str
+    file: str
+
+
+def _row(written: Sequence[str]) -> _Row | None:
+    "The row, if it is one of ELAN's."
+    cells = [cell.strip() for cell in written]
     file = ""
-    while cells and cells[-1].lower().endswith(".eaf"):
-        file = cells.pop()
+    while cells and (not cells[-1] or cells[-1].lower().endswith(".eaf")):
+        file = cells.pop() or file
 
     def is_time(cell: str) -> bool:
         return any(form.fullmatch(cell) for form in _TIME_FORMATS)
@@ -77,24 +86,23 @@ def _row(line: str) -> tuple[str, str, list[str], str, str] | None:
     if first not in (1, 2) or not cells[0]:
         return None
     label = "" if is_time(cells[-1]) else cells.pop()
-    if not all(re.fullmatch(r"[\d:.,]+", cell) for cell in cells[first:]):
+    if not all(re.fullmatch(r"[\d:.,E+-]+", cell) for cell in cells[first:]):
         return None
     for form in _TIME_FORMATS:
         times = [cell.replace(",", ".") for cell in cells[first:] if form.fullmatch(cell)]
         if len(times) in (2, 3):  # the third is the duration
-            return cells[0], cells[1] if first == 2 else "", times, label, file
+            return _Row(cells[0], cells[1] if first == 2 else "", times[0], times[1], label, file)
     return None
 
 
-def _lines(text: str) -> list[tuple[int, str]]:
-    lines = enumerate(text.split("\n"), 1)
-    return [(number, line) for number, line in lines if line.strip() and not line.lstrip('"').startswith("#")]
+def _without_notes(rows: Rows) -> Rows:
+    return [(line, cells) for line, cells in rows if not cells[0].startswith("#")]
 
 
-def is_elan_text(text: str) -> bool:
-    "Whether most of the first lines are rows of ELAN's export, with labels."
-    rows = [_row(line) for _, line in _lines(text[:100_000])[:20]]
-    return sum(map(bool, rows)) >= len(rows) / 2 and any(row and row[3] for row in rows)
+def is_elan_text(first_rows: Rows) -> bool:
+    "Whether most of a file's first rows are those of ELAN's export, with labels."
+    rows = [_row(cells) for _, cells in _without_notes(first_rows)]
+    return sum(map(bool, rows)) >= len(rows) / 2 and any(row and row.label for row in rows)
 
 
 def _of_file(labellings: dict[str, Labelling], file: Any, path: Path) -> Labelling:
@@ -102,18 +110,20 @@ def _of_file(labellings: dict[str, Labelling], file: Any, path: Path) -> Labelli
     return labellings.setdefault(video, Labelling(str(path), video))
 
 
-def read_elan_text(text: str, path: Path) -> list[Labelling]:
+def read_elan_text(rows: Rows, path: Path) -> list[Labelling]:
     "The tiers of an export that has a row for each annotation."
     labellings: dict[str, Labelling] = {}
     participants: dict[str, set[str]] = {}
-    for number, line in _lines(text):
-        row = _row(line)
+    for line, cells in _without_notes(rows):
+        where = f"{path}, line {line}"
+        row = _row(cells)
         if row is None:
-            raise InputError(f"{path}, line {number}: '{line}' is not ELAN's tier, begin time, end time and label.")
-        tier, participant, times, label, file = row
-        labelling = _of_file(labellings, file, path)
-        labelling.add(tier, Segment(f"{path}, line {number}", label, times[0], times[1]))
-        participants.setdefault(labelling.video, set()).add(participant)
+            raise InputError(
+                f"{where}: '{' '.join(cells).strip()}' is not ELAN's tier, begin time, end time and label."
+            )
+        labelling = _of_file(labellings, row.file, path)
+        labelling.add(row.tier, Segment(where, row.label, row.begin, row.end))
+        participants.setdefault(labelling.video, set()).add(row.participant)
     for video, names in participants.items():
         labellings[video].attributes["participant"] = "+".join(sorted(filter(None, names)))
     return list(labellings.values())

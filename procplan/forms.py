@@ -22,7 +22,7 @@ from .framewise import repeats_a_line
 from .layouts import json_drafts, table_drafts
 from .records import json_values, read_text
 from .subtitles import is_subtitles, subtitle_draft
-from .tables import WORKBOOKS, Table, first_rows, known_names, load_table
+from .tables import WORKBOOKS, Table, all_rows, first_rows, known_names, load_table
 from .tiers import Labelling
 
 # %% ../nbs/21_forms.ipynb #23f395b9
@@ -87,10 +87,10 @@ def _open_text(path: Path, columns: Columns, default_video: str | None) -> Label
     if via.is_via_csv(text):
         return LabelFile(path, "export", lambda: via.read_via_csv(text, path))
     known = _header_names(columns)
-    _, rows = first_rows(text, path, known)
+    separator, rows = first_rows(text, path, known)
     has_header = any(len({field_key(cell) for cell in cells} & known) > 1 for _, cells in rows)
-    if not has_header and elan.is_elan_text(text):
-        return LabelFile(path, "export", lambda: elan.read_elan_text(text, path))
+    if not has_header and elan.is_elan_text(rows):
+        return LabelFile(path, "export", lambda: elan.read_elan_text(all_rows(text, separator, path), path))
     if not has_header and "start" not in columns.given and is_chapter_list(text):
         return _one_video(chapter_draft, text, path, columns, "a chapter list")
     if not has_header and default_video and path.suffix.lower() == ".txt":

@@ -43,7 +43,7 @@ def _add_region(labelling: Labelling, control: str, value: Any, where: str) -> N
         labelling.units[control] = "frames"
         for frames in region.ranges:
             labelling.add(control, Segment(where, label, max(frames.start - 1, 0), frames.end))
-    elif region.start is not None:
+    elif region.start is not None or region.end is not None:
         labelling.add(control, Segment(where, label, region.start, region.end))
     elif region.choices or region.text:
         labelling.attributes[control] = label
@@ -76,7 +76,7 @@ def _labelling(data: dict[str, Any], task: Any, annotator: Any, where: str) -> L
 
 # %% ../nbs/21_label_studio.ipynb #25c70a7c
 class _Result(Struct):
-    from_name: str = ""  # a relation between regions has none
+    from_name: str = ""  # a relation between regions has neither
     value: dict[str, Any] = {}
 
 
@@ -114,8 +114,11 @@ def _task_labellings(record: Any, where: str) -> list[Labelling]:
     for annotation in [each for each in done if each.ground_truth] or done:
         labelling = _labelling(task.data, task.id, annotation.completed_by, where)
         for number, result in enumerate(annotation.result, 1):
-            if result.from_name:
-                _add_region(labelling, result.from_name, result.value, f"{where}, region {number}")
+            here = f"{where}, region {number}"
+            if result.value and not result.from_name:
+                raise InputError(f"{here} has no from_name, which says what it labels. Export it again.")
+            if result.value:
+                _add_region(labelling, result.from_name, result.value, here)
         labellings.append(labelling)
     return labellings or [_labelling(task.data, task.id, None, where)]
 
@@ -131,6 +134,8 @@ def _is_flat(record: Any) -> bool:
     if not isinstance(record, dict):
         return False
     regions = [item for value in record.values() if _is_regions(value) for item in value if isinstance(item, dict)]
+    if any(item.keys() & {"step", "label", "sentence"} for item in regions):  # procplan's own records
+        return False
     return any(isinstance(item.get("timelinelabels") or item.get("labels"), list) for item in regions)
 
 

@@ -99,7 +99,7 @@ def read_via_project(value: Any, path: Path) -> list[Labelling]:
     return _labellings(marks, project.attribute, path)
 
 # %% ../nbs/21_via.ipynb #91eaa910
-_HEADER = re.compile(r"^\W*CSV_HEADER\b", re.MULTILINE | re.IGNORECASE)
+_HEADER = re.compile(r"^(?=.*\bCSV[_ ]?HEADER ?=)", re.MULTILINE | re.IGNORECASE)
 _ATTRIBUTES = re.compile(r"^# ATTRIBUTES? = (\{.*\})", re.MULTILINE)
 _NAMES = {"filelist", "metadata", "temporalcoordinates", "temporalsegmentstart", "temporalsegmentend"}
 
@@ -139,7 +139,7 @@ def read_via_csv(text: str, path: Path) -> list[Labelling]:
             times = _decoded(row["temporalcoordinates"], where)
         else:
             times = [row["temporalsegmentstart"], row["temporalsegmentend"]]
-            times = [time for time in times if time.strip() not in ("", "undefined")]
+            times = [time for time in times if time.strip() != "undefined"]  # a mark with one time or none
         shape = _decoded(row.get("spatialcoordinates", "[]"), where)
         mark = as_written_by("VIA", {"z": times, "xy": shape, "av": _decoded(row["metadata"], where)}, _Mark, where)
         files = as_written_by("VIA", _decoded(row["filelist"], where), list[str], where)

@@ -302,6 +302,7 @@ def test_a_timeline_has_no_times_without_its_rate(tmp_path, caplog):
 
 def test_boris_subjects_modifiers_and_points(tmp_path):
     project = boris("v1")
+    project["behaviors_conf"]["3"] = {"code": "take", "type": "Point event"}
     project["observations"]["day 1"]["events"] += [[2, "Ben", "take", "cup|None", ""], [8, "Ben", "take", "tea", ""]]
     path = write(tmp_path / "kitchen.boris", project)
     with pytest.raises(InputError, match="--columns subject=NAME"):
@@ -319,3 +320,44 @@ def test_boris_unpaired_states(tmp_path, lost, message):
     del lines[lost]
     with pytest.raises(InputError, match=message):
         read_procedures(write(tmp_path / "events.csv", "\n".join(lines)))
+
+
+@pytest.mark.parametrize(
+    "form, old, new",
+    [
+        ("boris_7.tsv", "sauté", "Saute\u0301"),
+        ("boris_aggregated.tsv", "Ana", "ANA"),
+        ("chapters.txt", "00:01:36", "\x1b[32m00:01:36"),
+        ("subtitles.srt", "\n\n", "\n"),
+        ("via_segments.csv", "CSV_HEADER", "Csv Header"),
+    ],
+)
+def test_a_retyped_value_changes_nothing(tmp_path, form, old, new):
+    [found] = read_procedures(write(tmp_path / form, FORMS[form]("v1").replace(old, new, 1)))
+    assert (tuple(step.lower() for step in found.steps), found.spans) == (NAMES, SPANS)
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+def test_elan_text_saved_by_a_spreadsheet(tmp_path, separator):
+    text = elan_text("v1").replace(".", "," if separator == ";" else ".").replace("\t", separator)
+    assert read_procedures(write(tmp_path / "v1.csv", text))[0].spans == SPANS
+
+
+@pytest.mark.parametrize(
+    "form, old, new, message",
+    [
+        ("project.boris", '"code": "pour"', '"code": "tip"', "'pour' is not in the ethogram"),
+        ("project.boris", '"time offset": 0.0', '"time offset": NaN', "time offset: 'nan' is no time"),
+        ("studio.json", '"start": 0.5', '"start": null', "some steps"),
+        ("studio.json", '"from_name": "tricks", ', "", "region 1 has no from_name"),
+        ("via_segments.csv", ",0.5,", ",,", "some steps"),
+        ("elan_columns.txt", "95500", "95.500", "ambiguous"),
+        ("chapters.txt", "\n00:01:30", "\nat 00:01:30", "line 2.*not a time and a step"),
+        ("subtitles.vtt", "00:01:35.500", "later", "line 6: can't read the cue"),
+    ],
+)
+def test_a_damaged_step_is_refused(tmp_path, form, old, new, message):
+    path = write(tmp_path / form, FORMS[form]("v1"))
+    write(path, path.read_text(encoding="utf-8").replace(old, new, 1))
+    with pytest.raises(InputError, match=message):
+        read_procedures(path)
