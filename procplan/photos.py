@@ -22,8 +22,11 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
     darkest = float(values.min())
     brightest = float(values.max())
-    for white in (1, 255, 65535):
-        if -0.25 * white <= darkest and brightest <= 1.25 * white and -darkest <= brightest / 2:
+    is_float = image.mode == "F"
+    is_centred = -darkest > brightest / 2  # as from -1 to 1
+    for white in (1, 255, 65535) if is_float else (255, 65535):
+        spare = white / 4 if is_float else 0
+        if -spare <= darkest and brightest <= white + spare and not is_centred:
             levels = values // 256 if white == 65535 else np.rint(values * (255 / white))
             break
     else:

@@ -94,7 +94,7 @@ def test_the_cache_is_used_and_never_stale(tea, monkeypatch):
     np.save(path, rows := np.load(path) + 1)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))  # as `cp -p` leaves it
     assert np.allclose(goal(), rows[10:13])
-    tea.table.write_text(tea.table.read_text().replace("v0,tea,steep,9,11", "v0,tea,steep,9,12"))
+    tea.table.write_text(tea.table.read_text().replace(",11,", ",12,", 1))  # the end of v0's third step
     assert np.allclose(goal(), rows[11:14])
     assert np.allclose(goal(6, short="pad"), rows[[18, 19, 19]])
     assert len(os.listdir(os.path.join(os.environ["PROCPLAN_CACHE"], "features"))) == 2
@@ -235,6 +235,16 @@ def test_times_that_are_frame_numbers(tmp_path):
         numbered(tmp_path, procedure.video, 8)
     with pytest.raises(InputError, match="frame numbers.*--fps: about 10"):
         FeatureFolder(procedures, tmp_path)
+
+
+@pytest.mark.parametrize("header", ["start,end", "start_frame,end_frame"])
+@pytest.mark.parametrize("rate, goal", [(None, [7, 8, 9]), (10, [70, 80, 90])])
+def test_fps_converts_frame_numbers(tmp_path, header, rate, goal, caplog):
+    (tmp_path / "steps.csv").write_text(f"video,task,step,{header}\nv,tea,boil,20,40\nv,tea,pour,40,80\n")
+    numbered(tmp_path, "v", 10 * (rate or 1))
+    corpus = load_corpus(tmp_path / "steps.csv", features=tmp_path, fps=10, feature_rate=rate)
+    assert corpus.observations.pair(corpus.windows(2)[0])[1][:, 0].tolist() == goal
+    assert str(tmp_path) not in caplog.text
 
 
 @pytest.mark.parametrize("rate", [1, 0.5, 15])

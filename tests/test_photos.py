@@ -28,6 +28,8 @@ CORNERS = COLOURS.repeat(32, 0).repeat(64, 1)
         ([0, 32896, 65535], "i4", [0, 128, 255]),
         ([0, 2**29, 2**30], "i4", [0, 128, 255]),
         ([0, 128, 255], "u2", [0, 128, 255]),
+        ([0, 1], "u2", [0, 1]),
+        ([0, 300], "u2", [0, 1]),
         ([0, 32896, 65535], "u2", [0, 128, 255]),
         ([0, 32896, 65535], ">u2", [0, 128, 255]),
     ],
@@ -37,6 +39,11 @@ def test_ranges(tmp_path, values, dtype, levels):
     image.save(path := tmp_path / "photo.tiff")
     for source in (image, path, path.read_bytes()):
         assert np.asarray(load_photo(source))[0, :, 1].tolist() == levels
+
+
+def test_a_sixteen_bit_png(tmp_path):
+    Image.fromarray(np.array([[0, 32896, 65535]], "u2")).save(tmp_path / "photo.png")
+    assert np.asarray(load_photo(tmp_path / "photo.png"))[0, :, 1].tolist() == [0, 128, 255]
 
 
 def write_heic(path, pixels, orientation=1):

@@ -172,6 +172,21 @@ def test_times_that_are_frame_numbers(tmp_path, caplog):
     (tmp_path / "steps.csv").write_text("video,task,step,start,end\n" + "".join(rows))
     with pytest.raises(InputError, match="lasts 8 s, and its steps reach 80.*frame numbers.*--fps: about 10"):
         load_corpus(tmp_path / "steps.csv", videos=tmp_path / "videos")
+    corpus = load_corpus(tmp_path / "steps.csv", videos=tmp_path / "videos", fps=10)
+    _, goal = corpus.observations.pair(corpus.observed_steps()[0])
+    assert number(load_picture(goal)) == pytest.approx(39, abs=1)
+    assert "end before" not in caplog.text
+
+
+def test_labels_with_start_times_only(tmp_path, caplog):
+    labelled(tmp_path / "videos", 8)
+    rows = [f"{video},tea,boil,1\n{video},tea,pour,4\n" for video in "abcd"]
+    (tmp_path / "steps.csv").write_text("video,task,step,start\n" + "".join(rows))
+    corpus = load_corpus(tmp_path / "steps.csv", videos=tmp_path / "videos")
+    clips = corpus.observations.pair(corpus.windows(2)[0])
+    frames = in_order(tmp_path / "videos" / "a.mp4")
+    assert [frames.index(load_picture(clip).tobytes()) for clip in clips] == [10, 79]
+    assert "end before" not in caplog.text
 
 
 def test_a_few_short_videos_are_a_warning(tmp_path, caplog):
