@@ -107,6 +107,8 @@ def _insight_lines(extra: dict[str, Any]) -> list[str]:
 def _plan_file(args: Namespace, options: dict[str, Any]) -> None:
     warn_unused(args, _INSIGHTS, "they are for one plan, with --start and --goal")
     queries = [query for query, _ in read_queries(args.queries, **options)]
+    if not queries:
+        log.warning(f"{args.queries} holds no queries.")
     answers = iter(_planner(args).plan_all(query for query in queries if isinstance(query, Query)))
     for query in queries:
         plans = next(answers) if isinstance(query, Query) else Plans(error=str(query))
