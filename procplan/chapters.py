@@ -18,12 +18,13 @@ _CLOCK = r"\d{1,3}(?::\d{1,2})?:\d\d(?:\.\d+|,\d{3})?(?!\d|:\d)"
 _TIMES = rf"[\[(]?(?P<start>{_CLOCK})(?:\s*(?:[-–—~→,;\t]|-+>|to)\s*(?P<end>{_CLOCK}))?[\])]?"
 _BULLET = r"(?:\d+[.)]\s+|[^\w\s\[(#]{1,3}\s*)?"
 _TIME_FIRST = re.compile(rf"{_BULLET}{_TIMES}(?:[\s\-–—:|,;.]+|(?<=[\])])|$)(?P<name>.*)")
-_TIME_LAST = re.compile(rf"{_BULLET}(?P<name>[^\t]*?[^\s\-–—:|,;@])[\s\-–—:|@]+{_TIMES}")
+_TIME_LAST = re.compile(rf"{_BULLET}(?P<name>[^\t]*?[^\s\-–—:|,;@])(?!:\d)[\s\-–—:|@]+{_TIMES}")
+_MATROSKA = re.compile(r"^CHAPTER(\d+)=(.*)\nCHAPTER\1NAME=(.*)", re.MULTILINE)
 _LONGEST_LINE = 2000
 
 
 def _lines(text: str) -> list[tuple[int, str]]:
-    lines = enumerate(visible_text(text).split("\n"), 1)
+    lines = enumerate(_MATROSKA.sub(r"\2 \3\n", visible_text(text)).split("\n"), 1)
     return [(number, line.strip()) for number, line in lines if line.strip()]
 
 
@@ -39,13 +40,14 @@ def _match(lines: list[str]) -> list[re.Match[str] | None]:
 
 
 def is_chapter_list(text: str) -> bool:
-    "Whether two lines, or half of them, are chapters, and the lines mostly differ, unlike the labels of frames."
+    "Whether some line is a chapter, and the lines mostly differ, unlike the labels of frames."
     if ":" not in text and "：" not in text:
         return False
     lines = [line for _, line in _lines(text[:100_000])]
     distinct = list(dict.fromkeys(lines))
-    chapters = sum(map(bool, _match(distinct)))
-    return chapters >= max(1, min(2, len(lines) / 2)) and len(distinct) > len(lines) / 2
+    chapters = [found for found in _match(distinct) if found]
+    is_one_step_with_a_time = len(chapters) == 1 and chapters[0].re is _TIME_LAST and len(lines) > 1  # "heat for 1:30"
+    return bool(chapters) and not is_one_step_with_a_time and len(distinct) > len(lines) / 2
 
 # %% ../nbs/21_chapters.ipynb #fb7d4d74
 def chapter_draft(text: str, path: Path) -> Draft:

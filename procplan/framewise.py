@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
 
+from .columns import COLUMNS, field_key
 from .data import FrameLabels
 from .drafts import Draft, Segment
 from .errors import InputError, log
@@ -76,6 +77,8 @@ def repeats_a_line(text: str) -> bool:
 def _check_lines(lines: list[tuple[int, str]], path: Path) -> None:
     if not lines:
         return
+    if lines[0][1].startswith(";FFMETADATA"):
+        raise InputError(f"{path} is FFmpeg's metadata. Write its chapters as lines such as '0:04 separate rotor'.")
     if all(_NUMBERED.match(line) for _, line in lines):
         number, line = lines[0]
         raise InputError(f"{path}, line {number}: '{line}' is numbered. A frame-wise file has one label a line.")
@@ -92,6 +95,8 @@ def _check_lines(lines: list[tuple[int, str]], path: Path) -> None:
 def _runs(path: Path) -> Draft:
     "A video's runs of equal labels, background included."
     lines = _lines(path)
+    if lines and field_key(lines[0][1]) in COLUMNS["step"] and sum(line == lines[0][1] for _, line in lines) == 1:
+        log.warning(f"{path}: passed over the header '{lines.pop(0)[1]}'.")
     _check_lines(lines, path)
     in_name = _TASK_IN_NAME.fullmatch(path.stem)
     task = (in_name[1] or in_name[2]) if in_name else None

@@ -87,6 +87,15 @@ def _row_drafts(rows: Iterable[Row], unit: Unit, default_video: str | None) -> l
     return list(drafts.values())
 
 
+def _warn_of_frames(rows: list[Row], path: Path) -> None:
+    repeats = sum(above["step"] == below["step"] for (_, above), (_, below) in pairwise(rows))
+    if repeats > max(10, 0.75 * len(rows)):
+        log.warning(
+            f"{path}: most rows repeat the step above, and each is read as a step. If they are frames, save each "
+            "video's labels alone in a .txt file, and give the folder."
+        )
+
+
 def table_drafts(table: Table, columns: Columns, default_video: str | None = None) -> list[Draft]:
     "The procedures in a table with a row for each step."
     columns.allow_only((*COLUMNS, "duration", "group"), table.path, "a table")
@@ -94,6 +103,8 @@ def table_drafts(table: Table, columns: Columns, default_video: str | None = Non
     report_unused(table, found)
     rows = [(where, {field: cells[at] for field, at in found.items()}) for where, cells in table.rows()]
     _fill_down(rows, table.path)
+    if "end" not in found:
+        _warn_of_frames(rows, table.path)
     times = [table.header[found[field]] for field in ("start", "end", "duration") if field in found]
     return _row_drafts(rows, _shared_unit(times, table.header, table.where), default_video)
 

@@ -17,7 +17,7 @@ from .columns import Columns, listed
 from .data import Procedure
 from .drafts import Draft, is_split_name, to_procedures
 from .errors import InputError, log
-from .forms import LabelFile, label_files, open_labels, visible
+from .forms import LabelFile, candidates, label_files, open_labels, visible
 from .framewise import BACKGROUND, framewise_drafts  # noqa: F401
 from .tiers import Labelling, labelling_drafts
 
@@ -50,8 +50,12 @@ def _sources(files: Sequence[LabelFile], columns: Columns, path: Path) -> list[l
     return sources
 
 
+def _with_labels(folder: Path) -> Path:
+    return folder / "groundTruth" if (folder / "groundTruth").is_dir() else folder
+
+
 def _own_sources(folder: Path, columns: Columns) -> list[list[Draft]]:
-    folder = folder / "groundTruth" if (folder / "groundTruth").is_dir() else folder
+    folder = _with_labels(folder)
     files = label_files(folder, columns)
     return _sources(files, columns, folder) if files else []
 
@@ -59,6 +63,8 @@ def _own_sources(folder: Path, columns: Columns) -> list[list[Draft]]:
 def _subfolder_drafts(folder: Path, columns: Columns) -> list[Draft]:
     found = {path: _own_sources(path, columns) for path in visible(folder) if path.is_dir()}
     if not any(found.values()):
+        for path in (path for place in (folder, *found) for path in candidates(_with_labels(place))):
+            open_labels(path, columns, path.stem).read()  # its own error says more, such as which column is missing
         raise InputError(f"{folder} holds no files of labels, nor do its subfolders. Name the file that has the steps.")
     _refuse_repeats(list(chain(*found.values())))
     drafts = []

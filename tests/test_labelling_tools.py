@@ -248,6 +248,30 @@ def test_other_timed_lines_are_not_frames(tmp_path, text):
         read_procedures(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "text, steps",
+    [
+        ("My video\nabout tea\n0:04 boil\n", ("boil",)),
+        ("CHAPTER01=00:00:04.000\nCHAPTER01NAME=boil\n", ("boil",)),
+        ("label\nboil\nboil\npour\n", ("boil", "pour")),
+        ("boil\nheat for 1:30\n", ("boil", "heat for 1:30")),
+    ],
+)
+def test_a_text_file_among_others(tmp_path, text, steps):
+    write(tmp_path / "LICENSE.labels.txt", "MIT License\n")
+    write(tmp_path / "cooks.csv", "video,cook\nv1,Ana\n")
+    write(tmp_path / "tea/v1.txt", text)
+    assert [(p.task, p.steps) for p in read_procedures(tmp_path)] == [("tea", steps)]
+
+
+def test_a_folder_of_tables(tmp_path, caplog):
+    write(tmp_path / "v1.csv", "frame,what\n" + "".join(f"{frame},boil\n" for frame in range(30)))
+    with pytest.raises(InputError, match=r"found: frame, what\).*--columns step=NAME"):
+        read_procedures(tmp_path)
+    [found] = read_procedures(tmp_path, columns={"step": "what"})
+    assert found.video == "v1" and "If they are frames" in caplog.text
+
+
 def test_a_folders_warnings_are_few(tmp_path, caplog):
     for number in range(20):
         write(tmp_path / f"v{number}.txt", "How to make tea\n" + chapters(""))
