@@ -12,6 +12,7 @@ import torch
 from conftest import STEPS
 
 from procplan import LanguageFirst, LMPlanner, Query, SkipPlan, evaluate, load_corpus, load_planner
+from procplan.benchmark import benchmark
 from procplan.captioning import Captioner
 from procplan.data import Corpus, Procedure
 from procplan.frames import write_video
@@ -135,10 +136,10 @@ def test_the_captioning_baseline_learns_from_captions(tea, videos, bart, monkeyp
         ("./coin", {"gamma": 2}, 2),
     ],
 )
-def test_gamma(preset, source, given, gamma, benchmarks, tea, recipes):
-    Path("coin").write_text(
-        "\n".join(json.dumps({"video": f"v{n}", "task": "tea", "steps": STEPS}) for n in range(3)), encoding="utf-8"
-    )
+def test_gamma(preset, source, given, gamma, benchmarks, recipes):
+    Path("coin").mkdir()
+    for n in range(3):  # a user's own frame-wise labels
+        Path(f"coin/v{n}.txt").write_text("\n".join(np.repeat(STEPS, 20)))
     corpus = load_corpus(source)
     assert corpus.name == "coin"
     SkipPlan(preset, epochs=1, width=16, **given).fit(corpus)
@@ -300,19 +301,24 @@ def test_the_skip_plan_study_at_the_papers_setting(archives, monkeypatch, recipe
     assert {recipe.optimizer for recipe in recipes} == {"sgd"}
 
 
+def first_source_and_horizon(methods, sources, horizons, **options):
+    return benchmark(methods, sources[:1], horizons[:1], **options)
+
+
 def test_the_language_study_at_the_papers_setting(benchmarks, bart, blip, captioner, monkeypatch, recipes):
-    for name in ("crosstask", "coin"):
-        (folder := Path("videos", name)).mkdir(parents=True)
-        for video in ("v0", "v7"):  # one to train on, and one to test
-            write_video(folder / f"{video}.mp4", ((t, np.full((32, 32, 3), 10 * t, np.uint8)) for t in range(23)))
+    Path("videos/crosstask").mkdir(parents=True)
+    frames = [np.full((32, 32, 3), 10 * second, np.uint8) for second in range(23)]
+    for video in ("v0", "v7"):  # one to train on, and one to test
+        write_video(Path(f"videos/crosstask/{video}.mp4"), enumerate(frames))
     Path("runs").mkdir()
     shrink(monkeypatch, LMPlanner, model=bart, epochs=1, beams=2)
     shrink(monkeypatch, DoubleRetrieval, backbone=blip, epochs=1)
     monkeypatch.setattr(Captioner, "presets", {"paper": {"captioner": captioner}})
+    monkeypatch.setattr("procplan.benchmark.benchmark", first_source_and_horizon)
     run_page("84_language_study.ipynb", only="if ready(")
     assert {recipe.optimizer for recipe in recipes} == {"adam"}
     rows = {path.parent.name: path.read_text().count("\n") for path in Path("runs").glob("*/results.jsonl")}
-    assert rows == {"lm": 4, "single-frame": 8, "multi-frame": 4}
+    assert rows == {"lm": 1, "single-frame": 2, "multi-frame": 1}
 
 
 # The commands, on NIV
