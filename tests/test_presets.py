@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import STEPS
+from test_switches import quick_collections  # noqa: F401
 
 from procplan import LanguageFirst, LMPlanner, Query, SkipPlan, evaluate, load_corpus, load_planner
 from procplan.benchmark import benchmark
@@ -95,14 +96,20 @@ def test_blips_rate_and_batch_are_for_blip(observed, given, expected, tea, video
     assert holds(recipes[0], **expected)
 
 
-def test_the_epoch_is_picked_with_the_decoding_of_the_test(tea, bart):
+def test_the_epoch_is_picked_with_the_decoding_of_the_test(tea, bart, monkeypatch):
+    searches = []
+    decode = LMPlanner.decode
+
+    def recording(self, queries, search, constrained):
+        searches.append((search.width, constrained))
+        return decode(self, queries, search, constrained)
+
+    monkeypatch.setattr(LMPlanner, "decode", recording)
     corpus = load_corpus(tea.table)
-    planner = LMPlanner("paper", model=bart, epochs=1, validation=0.4).fit(corpus, 3)
-    held_out = corpus.carve_validation(0.4)[1]
-    [epoch] = planner.report["history"]
-    assert epoch["validation"] == pytest.approx(evaluate(planner, held_out).sr)
-    planner.adjust(decoding="greedy", constraint="trie")
-    assert epoch["validation"] != pytest.approx(evaluate(planner, held_out).sr)
+    planner = LMPlanner("paper", model=bart, epochs=6, lr=3e-3, batch_size=4, validation=0.4).fit(corpus, 3)
+    best = max(epoch["validation"] for epoch in planner.report["history"])
+    assert 0 < best == pytest.approx(evaluate(planner, corpus.carve_validation(0.4)[1]).sr)
+    assert searches == [(4, False)] * 7  # four free beams: after each epoch, and in the test
 
 
 def test_the_captioning_baseline_learns_from_captions(tea, videos, bart, monkeypatch, caplog):
@@ -191,10 +198,19 @@ def test_a_model_without_counts_says_so(tmp_path):
 # The random state
 
 
-@pytest.mark.parametrize("name", ["skip-plan", "language-first"])
-def test_fitting_loading_and_planning_leave_the_random_state(name, tea, bart, tmp_path):
-    corpus = load_corpus(tea.table, features=tea.features)
-    settings = {"state_supervision": True} if name == "skip-plan" else {"model": bart, "constraint": "free"}
+@pytest.mark.parametrize(
+    "name, observed",
+    [("skip-plan", "features"), ("language-first", "features"), ("language-first", "videos"), ("captioning", "videos")],
+)
+def test_fitting_loading_and_planning_leave_the_random_state(
+    name, observed, tea, videos, bart, blip, captioner, tmp_path
+):
+    corpus = load_corpus(tea.table, **{observed: tea.features if observed == "features" else videos})
+    settings = {
+        "skip-plan": {"state_supervision": True},
+        "language-first": {"model": bart, "backbone": blip, "constraint": "free", "decoding": "sample"},
+        "captioning": {"model": bart, "captioner": captioner},
+    }[name]
     before = torch.get_rng_state()
     method_class(name)(epochs=1, **settings).fit(corpus.train, 3, out=tmp_path / "model")
     load_planner(tmp_path / "model").plan(*corpus.observations.pair(corpus.windows(3)[0]))
@@ -311,7 +327,7 @@ def test_the_language_study_at_the_papers_setting(benchmarks, bart, blip, captio
     for video in ("v0", "v7"):  # one to train on, and one to test
         write_video(Path(f"videos/crosstask/{video}.mp4"), enumerate(frames))
     Path("runs").mkdir()
-    shrink(monkeypatch, LMPlanner, model=bart, epochs=1, beams=2)
+    shrink(monkeypatch, LMPlanner, model=bart, epochs=1, beams=1)
     shrink(monkeypatch, DoubleRetrieval, backbone=blip, epochs=1)
     monkeypatch.setattr(Captioner, "presets", {"paper": {"captioner": captioner}})
     monkeypatch.setattr("procplan.benchmark.benchmark", first_source_and_horizon)
@@ -337,7 +353,8 @@ def niv(public_data, tmp_path_factory):
 @pytest.mark.parametrize("preset", ["", "--preset paper"])
 @pytest.mark.parametrize("method", ["skip-plan", "language-first"])
 def test_train_and_evaluate_on_niv(method, preset, niv, cli, tmp_path):
-    small = "--set width=64" if method == "skip-plan" else f"--set model={niv / 'bart'} --set beams=1"
+    miniature = f"--set model={niv / 'bart'} --set planner__lr=0.003 --set beams=1"
+    small = "--set width=64" if method == "skip-plan" else miniature
     scores = []
     for form in ("published", "plain"):
         out = tmp_path / form
