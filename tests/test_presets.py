@@ -294,7 +294,7 @@ def run_page(name, only=None):
 
 
 def test_the_skip_plan_tutorial(archives, monkeypatch, recipes):
-    shrink(monkeypatch, SkipPlan, epochs=5)
+    shrink(monkeypatch, SkipPlan, epochs=5, validation=0.3)  # a tenth of six videos is none
     page = run_page("91_skip_plan_gpu.ipynb")
     assert asdict(recipes[0]) == asdict(SkipPlan("paper").config) and recipes[0].width == 1024
     start, _ = page["corpus"].observations.pair(page["window"])
@@ -353,7 +353,7 @@ def niv(public_data, tmp_path_factory):
 @pytest.mark.parametrize("preset", ["", "--preset paper"])
 @pytest.mark.parametrize("method", ["skip-plan", "language-first"])
 def test_train_and_evaluate_on_niv(method, preset, niv, cli, tmp_path):
-    miniature = f"--set model={niv / 'bart'} --set planner__lr=0.003 --set beams=1"
+    miniature = f"--set model={niv / 'bart'} --set planner__batch_size=64 --set beams=1"
     small = "--set width=64" if method == "skip-plan" else miniature
     scores = []
     for form in ("published", "plain"):
