@@ -211,7 +211,7 @@ class _Trainer:
             loss = _batch_loss(self.accelerator, self.model, batch)
             self.accelerator.backward(loss)
             if self.recipe.clip:
-                self.accelerator.clip_grad_norm_(self.model.parameters(), self.recipe.clip)
+                self.accelerator.clip_grad_norm_(self.objective.parameters(), self.recipe.clip)
             self.phase = "update"
             self.optimizer.step()
             self.optimizer.zero_grad()
