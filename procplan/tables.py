@@ -50,6 +50,7 @@ def _header_score(rows: Rows, known: set[str]) -> int:
 
 
 def _split(text: str, separator: str, path: Path, strict: bool) -> Iterator[tuple[int, Sequence[Any]]]:
+    text = re.sub(r'" +$', '"', text, flags=re.MULTILINE)  # a strict reader allows nothing after the closing mark
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:

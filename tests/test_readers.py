@@ -32,6 +32,7 @@ def read(path, text):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
+        CLEAN.replace("95", '"95"  '),
         "sep=;\n" + CLEAN.replace(",", ";").replace("0.5", "0,5"),
         CLEAN.replace(",", " , ").replace("\n", ",\n,,,,\n"),
         "Tea, by me\n\n" + CLEAN.replace("video,task,step,start", "Video ID,TASK,Step Name,Start (s)"),
