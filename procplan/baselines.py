@@ -8,21 +8,22 @@ __all__ = ['Seeded', 'RandomPlanner', 'ChainConfig', 'FirstOrderChain', 'CountTa
 # %% ../nbs/46_baselines.ipynb #c9a50b49
 import zlib
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from .checkpoints import State
+from .counting import CountingPlanner, GraphConfig
 from .data import Corpus, pad_front, stable_hash
 from .embeddings import embed
+from .endpoints import Endpoint, Kind, Step, Text
 from .errors import InputError
 from .features import as_observation
 from .planning import Planner
-from .plans import Plan, Plans, Query
+from .plans import Plan, Plans
+from .queries import ResolvedQuery, Steps, TextQuery
 from .settings import Settings, within
-from .task_graph import GraphConfig, TaskGraph
 
 # %% ../nbs/46_baselines.ipynb #d7766b75
 @dataclass(frozen=True)
@@ -32,28 +33,37 @@ class Seeded(Settings):
     seed: int = 0
 
 
+def _identity(end: Endpoint) -> object:
+    "What seeds a query's draws, so that the same query gets the same plans."
+    return zlib.crc32(end.tobytes()) if hasattr(end, "tobytes") else str(end)
+
+
 class RandomPlanner(Planner):
     "Chance."
 
-    name, Config = "random", Seeded
+    name = "random"
+    Config = Seeded
+    config: Seeded
 
     @property
-    def accepts(self) -> set[str]:
+    def accepts(self) -> set[Kind]:
         return {"text", "features", "pictures"}
 
-    def answer(self, query: Query) -> list[Plan]:
-        steps, horizon = self.vocabulary.steps_of(query.task), query.horizon or 2
-        given = {at: end for at, end in ((0, query.start), (horizon - 1, query.goal)) if isinstance(end, str)}
-        ends = [zlib.crc32(end.tobytes()) if hasattr(end, "tobytes") else str(end) for end in (query.start, query.goal)]
-        rng = np.random.default_rng(stable_hash(self.config.seed, ends, query.task))
+    def answer(self, query: ResolvedQuery) -> list[Plan]:
+        steps = self.vocabulary.steps_of(query.task)
+        horizon = query.horizon or 2
+        ends = {0: query.start, horizon - 1: query.goal}
+        given = {position: end for position, end in ends.items() if isinstance(end, str)}
+        rng = np.random.default_rng(stable_hash(self.config.seed, [*map(_identity, ends.values())], query.task))
         draws = rng.integers(len(steps), size=(query.top, horizon))
-        plans = dict.fromkeys(tuple(given.get(at, steps[pick]) for at, pick in enumerate(draw)) for draw in draws)
-        return [Plan(plan, len(steps) ** float(len(given) - horizon), query.task) for plan in plans]
+        plans = [tuple(given.get(position, steps[pick]) for position, pick in enumerate(draw)) for draw in draws]
+        probability = len(steps) ** float(len(given) - horizon)
+        return [Plan(plan, probability, query.task) for plan in dict.fromkeys(plans)]
 
 # %% ../nbs/46_baselines.ipynb #36b2dd09
 @dataclass(frozen=True)
 class ChainConfig(GraphConfig):
-    "The task graph's settings, with its refinements off."
+    "The settings of a chain, with every refinement off."
 
     order: int = within(1, 1, 3)
     k1: float = within(0.01, 1e-6)
@@ -62,101 +72,129 @@ class ChainConfig(GraphConfig):
     window_weight: float = 0.0
 
 
-class FirstOrderChain(TaskGraph):
+class FirstOrderChain(CountingPlanner):
     "The best path of each task's first-order chain."
 
-    name, Config, abilities = "chain", ChainConfig, TaskGraph.abilities - {"uncertain"}
+    name = "chain"
+    Config = ChainConfig
+    abilities = frozenset({"done", "include", "avoid", "no horizon"})
 
-    def _seen(self, query: Query) -> Query:
-        query = super()._seen(query)
+    def perceived(self, query: ResolvedQuery) -> TextQuery:
+        "The query with each endpoint's likeliest step, of those in the task."
+        query = super().perceived(query)
+        if query.names_its_ends:
+            return query
 
-        def commit(end: Any) -> str:
+        def likeliest(end: Text) -> Step:
             if isinstance(end, str):
                 return end
             steps = self.vocabulary.steps_of(query.task)
             return max(steps, key=lambda step: (step not in query.avoid, end.get(step, 0)))
 
-        return replace(query, start=commit(query.start), goal=commit(query.goal))
+        return TextQuery.of(query, likeliest(query.start), likeliest(query.goal))
 
-    def _is_foreign(self, query: Query) -> bool:
-        return self._is_new(query.task) or super()._is_foreign(query)
+    def knows_nothing_of(self, query: TextQuery) -> bool:
+        is_new_task = query.task is not None and query.task not in self.tasks
+        return is_new_task or super().knows_nothing_of(query)
 
-    def answer(self, query: Query) -> Plans:
-        if self._is_foreign(query := self._seen(query)):
-            return Plans([Plan((query.start,) * ((query.horizon or 2) - 1) + (query.goal,), 0.0, query.task)])
-        return super().answer(query)
+    def answer(self, query: ResolvedQuery) -> Plans:
+        query = self.perceived(query)
+        if self.knows_nothing_of(query):
+            waiting = (str(query.start),) * ((query.horizon or 2) - 1)
+            return Plans([Plan((*waiting, str(query.goal)), 0.0, query.task)])
+        posterior = self.condition(query)
+        return Plans(posterior.best(query.top), posterior.notes)
 
-    def probabilities(self, query: Query, plans: Sequence[Sequence[str]]) -> list[float]:
-        return (
-            [0.0] * len(plans) if self._is_foreign(query := self._seen(query)) else super().probabilities(query, plans)
-        )
+    def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float]:
+        query = self.perceived(query)
+        if self.knows_nothing_of(query):
+            return [0.0] * len(plans)
+        posterior = self.condition(query)
+        return [posterior.plan(steps).probability or 0.0 for steps in plans]
 
 # %% ../nbs/46_baselines.ipynb #033b4bac
+_Table = dict[tuple[str | None, Text, Text], Counter[Steps]]  # the windows of each task, first step and last step
+
+
 class CountTable(FirstOrderChain):
     "The most frequent training window for the task and endpoints."
 
-    name, abilities = "count-table", frozenset[str]()
+    name = "count-table"
+    abilities = frozenset[str]()
 
-    def _index(self, sequences: Any) -> None:
-        super()._index(sequences)
-        self._tables: dict[int, dict[tuple, Counter[tuple[str, ...]]]] = {}
+    def count(self, sequences: Iterable[tuple[str, Sequence[Step]]]) -> None:
+        super().count(sequences)
+        self._tables: dict[int, _Table] = {}
 
-    def _counts(self, query: Query) -> Counter[tuple[str, ...]]:
-        if (horizon := query.horizon or 2) not in self._tables:
-            table = self._tables[horizon] = {}
-            for task, numbers in ((own, way) for own in self.tasks.values() for way in own.sequences):
-                steps = tuple(task.steps[n] for n in (pad_front(numbers, horizon) if task.pad else numbers))
-                for window in (steps[at : at + horizon] for at in range(len(steps) - horizon + 1)):
-                    for told in (task.name, None):
+    def _table(self, horizon: int) -> _Table:
+        table: _Table = {}
+        for task in self.tasks.values():
+            for numbers in task.sequences:
+                steps = tuple(task.steps[number] for number in numbers)
+                if task.pad:
+                    steps = pad_front(steps, horizon)
+                for at in range(len(steps) - horizon + 1):
+                    window = steps[at : at + horizon]
+                    for told in (task.name, None):  # a query may leave the task out
                         table.setdefault((told, window[0], window[-1]), Counter())[window] += 1
+        return table
+
+    def _windows_like(self, query: TextQuery) -> Counter[Steps]:
+        horizon = query.horizon or 2
+        if horizon not in self._tables:
+            self._tables[horizon] = self._table(horizon)
         return self._tables[horizon].get((query.task, query.start, query.goal), Counter())
 
-    def answer(self, query: Query) -> Plans:
-        if counts := self._counts(query := self._seen(query)):
-            return Plans(Plan(steps, n / counts.total(), query.task) for steps, n in counts.most_common(query.top))
-        return super().answer(query)
+    def answer(self, query: ResolvedQuery) -> Plans:
+        query = self.perceived(query)
+        counts = self._windows_like(query)
+        if not counts:
+            return super().answer(query)
+        return Plans(Plan(steps, count / counts.total(), query.task) for steps, count in counts.most_common(query.top))
 
-    def probabilities(self, query: Query, plans: Sequence[Sequence[str]]) -> list[float]:
-        counts = self._counts(self._seen(query))
-        return (
-            [counts[tuple(steps)] / counts.total() for steps in plans]
-            if counts
-            else super().probabilities(query, plans)
-        )
+    def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float]:
+        query = self.perceived(query)
+        counts = self._windows_like(query)
+        if not counts:
+            return super().probabilities(query, plans)
+        return [counts[tuple(steps)] / counts.total() for steps in plans]
 
 # %% ../nbs/46_baselines.ipynb #db611e8d
 class NearestNeighbour(Planner):
     "Copies the training window with the most similar observations."
 
-    name, learns_from = "nearest", ("text", "features", "simulated")
+    name = "nearest"
+    learns_from = ("text", "features", "simulated")
 
     @property
-    def accepts(self) -> set[str]:
+    def accepts(self) -> set[Kind]:
         return {"text" if self.source == "text" else "features"}
 
-    def _vectors(self, ends: Sequence[Any]) -> np.ndarray:
-        rows = embed(ends, "hashed") if self.source == "text" else np.array(ends, np.float32)
+    def _vectors(self, ends: Sequence[Endpoint]) -> np.ndarray:  # (windows, 2 * size of an endpoint)
+        "A unit vector for each start and the goal that follows it in `ends`."
+        rows = embed([*map(str, ends)], "hashed") if self.source == "text" else np.array(ends, np.float32)
         rows = rows.reshape(len(ends) // 2, -1)
         return rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
 
     def learn(self, corpus: Corpus) -> None:
-        if len(self.horizons) != 1 or not (windows := corpus.observed_windows(self.horizons[0])):
+        windows = corpus.observed_windows(self.horizons[0]) if len(self.horizons) == 1 else []
+        if not windows:
             raise InputError("nearest is fitted for one horizon that some training video reaches. Give --horizon once.")
         self.vectors = self._vectors([end for window in windows for end in corpus.observations.pair(window)])
         self.steps = np.array([[self.vocabulary.index[step] for step in window.steps] for window in windows])
         self.tasks = np.array([window.task for window in windows])
 
-    def answer(self, query: Query) -> list[Plan]:
+    def answer(self, query: ResolvedQuery) -> list[Plan]:
         if query.horizon not in self.horizons:
             raise InputError(f"This model was fitted for horizon {self.horizons[0]}, not {query.horizon}.")
-        ends = [
-            e if isinstance(e, str) else as_observation(e, self.vectors.shape[1] // 6)
-            for e in (query.start, query.goal)
-        ]
-        rows = np.flatnonzero(self.tasks == query.task)
-        rows, vectors = (rows, self.vectors[rows]) if len(rows) else (np.arange(len(self.tasks)), self.vectors)
-        plans: dict[tuple[str, ...], Plan] = {}
-        for row in rows[np.argsort(-vectors @ self._vectors(ends)[0], kind="stable")]:
+        width = self.vectors.shape[1] // 6  # two endpoints of three rows
+        ends = [end if isinstance(end, str) else as_observation(end, width) for end in (query.start, query.goal)]
+        in_task = np.flatnonzero(self.tasks == query.task)
+        rows = in_task if len(in_task) else np.arange(len(self.tasks))
+        vectors = self.vectors[in_task] if len(in_task) else self.vectors  # (rows, size)
+        similarity = vectors @ self._vectors(ends)[0]  # (rows,)
+        plans: dict[Steps, Plan] = {}
+        for row in rows[np.argsort(-similarity, kind="stable")]:
             steps = tuple(self.vocabulary.steps[number] for number in self.steps[row])
             plans.setdefault(steps, Plan(steps, None, str(self.tasks[row])))
             if len(plans) == query.top:

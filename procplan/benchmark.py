@@ -79,7 +79,7 @@ def pooled(parts: Sequence[Scores]) -> Scores:
 
 # %% ../nbs/73_benchmark.ipynb #5beee3a5
 def _identity(corpus: Corpus) -> tuple:
-    return corpus.digest, corpus.seed, asdict(corpus.protocol), corpus.observations.source, corpus.observations.digest
+    return corpus.digest, corpus.seed, corpus.protocol.to_dict(), corpus.observations.source, corpus.observations.digest
 
 
 @dataclass(frozen=True)

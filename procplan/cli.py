@@ -22,6 +22,7 @@ from . import commands
 from .data import Protocol
 from .datasets import BENCHMARKS
 from .errors import InputError, printable
+from .queries import CONSTRAINTS
 from .registry import METHODS
 
 # %% ../nbs/78_cli.ipynb #d57192a9

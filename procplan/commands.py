@@ -35,7 +35,8 @@ from procplan.options import (
 )
 from .pipeline import graph_of
 from .planning import Planner, is_main_process, load_planner, names_file
-from .plans import STEP_LISTS, Plans, Query, join_steps
+from .plans import Plans, join_steps
+from .queries import CONSTRAINTS, Query
 from .registry import method_class
 from .writing import check_writable, replace_text, replacing
 
@@ -118,7 +119,7 @@ def _plan_file(args: Namespace, options: dict[str, Any]) -> None:
 def run_plan(args: Namespace) -> None:
     if set(given(args, "start", "goal", "queries")) not in ({"start", "goal"}, {"queries"}):
         raise InputError("Give --start and --goal, or else --queries.")
-    options = given(args, "task", "horizon", "top", *STEP_LISTS)
+    options = given(args, "task", "horizon", "top", *CONSTRAINTS)
     Query(args.start or "any", args.goal or "any", **options)  # refuses a bad horizon before any loading
     if args.queries:
         return _plan_file(args, options)

@@ -9,13 +9,15 @@ __all__ = ['ABILITY_CHECKS', 'BrokenContract', 'check_planner']
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from math import isclose
 from tempfile import TemporaryDirectory
 
 from .data import Corpus, Procedure, Window
 from .errors import InputError
 from .planning import Planner, load_planner
-from .plans import STEP_LISTS, Plans, Query
+from .plans import Plans
+from .queries import CONSTRAINTS, Query
 from .simulated import SimulatedFeatures
 
 # %% ../nbs/73_contract.ipynb #7a6e43d5
@@ -35,6 +37,10 @@ def _refused(promise: str) -> Iterator[None]:
     except InputError:
         return
     _expect(False, promise)
+
+
+def _with(query: Query, constraint: str, steps: tuple[str, ...]) -> Query:
+    return Query(**vars(query) | {constraint: steps})
 
 
 def _ask(planner: Planner, query: Query) -> Plans:
@@ -68,25 +74,19 @@ def _check_saving(planner: Planner, queries: list[Query], answers: list[Plans]) 
         _expect(all(map(_same, loaded.plan_all(queries), answers)), "a saved model gives the same answers")
 
 # %% ../nbs/73_contract.ipynb #5fcc8ab4
+def _check_constraint(name: str, planner: Planner, query: Query, window: Window) -> None:
+    steps = planner.vocabulary.steps_of(window.task)
+    middle_steps = [step for step in steps if step not in (window.steps[0], window.steps[-1])]
+    for step in middle_steps:
+        plans = _ask(planner, _with(query, name, (step,)))
+        _expect(all(CONSTRAINTS[name].holds(plan.steps, (step,)) for plan in plans), f"every plan meets `{name}`")
+
+
 def _check_done(planner: Planner, query: Query, window: Window) -> None:
+    _check_constraint("done", planner, query, window)
     other = next(step for step in planner.vocabulary.steps_of(window.task) if step != window.steps[1])
-    answers = {step: _ask(planner, replace(query, done=(step,))) for step in (window.steps[1], other)}
-    for step, plans in answers.items():
-        _expect(all(plan.steps[1] == step for plan in plans), "the steps done follow the start")
-    first, second = answers.values()
+    first, second = (_ask(planner, replace(query, done=(step,))) for step in (window.steps[1], other))
     _expect(not _same(first, second, start=2, tolerance=1e-9), "the later steps depend on the steps done")
-
-
-def _check_include(planner: Planner, query: Query, window: Window) -> None:
-    for step in planner.vocabulary.steps_of(window.task):
-        plans = _ask(planner, replace(query, include=(step,)))
-        _expect(all(step in plan.steps for plan in plans), "every plan has the included step")
-
-
-def _check_avoid(planner: Planner, query: Query, window: Window) -> None:
-    for step in set(planner.vocabulary.steps_of(window.task)) - {window.steps[0], window.steps[-1]}:
-        plans = _ask(planner, replace(query, avoid=(step,)))
-        _expect(all(step not in plan.steps for plan in plans), "no plan has the avoided step")
 
 
 def _check_new_steps(planner: Planner, query: Query, window: Window) -> None:
@@ -112,9 +112,8 @@ def _check_no_horizon(planner: Planner, query: Query, window: Window) -> None:
 
 
 ABILITY_CHECKS: dict[str, Callable[[Planner, Query, Window], None]] = {
+    **{name: partial(_check_constraint, name) for name in CONSTRAINTS},
     "done": _check_done,
-    "include": _check_include,
-    "avoid": _check_avoid,
     "steps": _check_new_steps,
     "uncertain": _check_uncertain,
     "no horizon": _check_no_horizon,
@@ -157,6 +156,6 @@ def check_planner(
     for ability in sorted(planner.abilities):
         _expect(ability in ABILITY_CHECKS, f"it claims only abilities that are checked, and not '{ability}'")
         ABILITY_CHECKS[ability](planner, queries[0], windows[0])
-    for option in set(STEP_LISTS) - planner.abilities:
-        [plans] = planner.plan_all([replace(queries[0], **{option: windows[0].steps[1:2]})])  # type: ignore[arg-type]
-        _expect(plans.error, f"`{option}` is refused, and not ignored, where it isn't understood")
+    for name in CONSTRAINTS.keys() - planner.abilities:
+        [plans] = planner.plan_all([_with(queries[0], name, windows[0].steps[1:2])])
+        _expect(plans.error, f"`{name}` is refused, and not ignored, where it isn't understood")

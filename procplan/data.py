@@ -11,11 +11,12 @@ import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal
 
+from .endpoints import Endpoint
 from .errors import InputError, check_limit
 from .settings import Settings
 
@@ -64,6 +65,13 @@ class Protocol(Settings):
     identity: Literal["name", "task"] = "name"
     positions: Literal["all", "middle"] = "all"
     miou: Literal["plan", "batch", "bitwise"] = "plan"
+
+    def to_dict(self) -> dict[str, str]:
+        "The choices that a signature, a result's key and a saved model state."
+        always = ("split", "short", "identity", "positions", "miou")
+        choices = {spec.name: getattr(self, spec.name) for spec in fields(self)}
+        defaults = {spec.name: spec.default for spec in fields(self)}
+        return {name: choice for name, choice in choices.items() if name in always or choice != defaults[name]}
 
     def steps_of(self, procedure: Procedure) -> tuple[str, ...]:
         "The procedure's steps, named as this protocol tells them apart."
@@ -155,14 +163,15 @@ class Observations(ABC):
         return True
 
     @abstractmethod
-    def pair(self, window: Window) -> tuple[Any, Any]:
+    def pair(self, window: Window) -> tuple[Endpoint, Endpoint]:
         "The start and the goal observation."
 
 
 class TrueEndpoints(Observations):
     "The first and last step, as text."
 
-    source, origin = "text", {}
+    source = "text"
+    origin = {}
 
     def pair(self, window: Window) -> tuple[str, str]:
         return window.steps[0], window.steps[-1]
@@ -201,12 +210,11 @@ class Corpus:
 
     def carve_validation(self, share: float = 0.1) -> tuple["Corpus", "Corpus"]:
         "The videos to learn from and the ones to validate on: those so marked, or else a seeded share."
-        held = {p.video for p in self.procedures if p.split == "validation"}
-        held = held or draw_videos(self.procedures, share, ["validation", self.seed])
-        kept = tuple(p for p in self.procedures if p.video not in held)
-        return replace(self, procedures=kept), replace(
-            self, procedures=tuple(p for p in self.procedures if p.video in held)
-        )
+        marked = {p.video for p in self.procedures if p.split == "validation"}
+        held_out = marked or draw_videos(self.procedures, share, ["validation", self.seed])
+        learning = tuple(p for p in self.procedures if p.video not in held_out)
+        validation = tuple(p for p in self.procedures if p.video in held_out)
+        return replace(self, procedures=learning), replace(self, procedures=validation)
 
     def windows(self, horizon: int) -> list[Window]:
         "This part's windows, in the order of its procedures."

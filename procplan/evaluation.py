@@ -6,34 +6,39 @@
 __all__ = ['add_calibration', 'evaluate_queries', 'evaluate', 'evaluate_endpoints']
 
 # %% ../nbs/70_evaluation.ipynb #50f6b439
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from .calibration import calibration_error, calibration_interval, group_scores
 from .data import Corpus, Protocol, Window
+from .endpoints import kind_of
 from .errors import InputError, log
 from .exchange import read_queries
 from .metrics import Prediction, Scores, score
 from .overlap import Overlap
-from .planning import Planner, kind_of
-from .plans import Plans, Query
+from .planning import Planner
+from .plans import Plans
+from .queries import Query, ResolvedQuery
 
 # %% ../nbs/70_evaluation.ipynb #b34954bb
 def _distribution_scores(
-    planner: Planner, queries: Sequence[Query], answers: Sequence[Plans], truths: Sequence[Prediction]
+    planner: Planner, queries: Sequence[ResolvedQuery], answers: Sequence[Plans], truths: Sequence[Prediction]
 ) -> dict[str, float]:
-    groups: dict[object, tuple[Query, Plans, Counter]] = {}
-    for at, (query, plans, truth) in enumerate(zip(queries, answers, truths, strict=True)):
-        key = query if isinstance(query.start, str) and isinstance(query.goal, str) else at
-        groups.setdefault(key, (query, plans, Counter()))[2][tuple(truth.true)] += 1
-    totals: dict[str, float] = {}
-    for query, plans, modes in groups.values():
-        known = [0.0] * len(modes) if plans.error else planner.probabilities(query, list(modes))
-        for name, value in group_scores(modes, plans, known and dict(zip(modes, known, strict=True))).items():  # type: ignore[arg-type]
-            totals[name] = totals.get(name, 0.0) + value * modes.total() / len(queries)
-    return totals
+    "The mean over windows of each metric of the window's group: those that share its query."
+    groups = defaultdict(list)
+    for at, query in enumerate(queries):
+        groups[query if query.names_its_ends else at].append(at)
+    means: dict[str, float] = defaultdict(float)
+    for members in groups.values():
+        query, plans = queries[members[0]], answers[members[0]]
+        true_plans = Counter(tuple(map(str, truths[at].true)) for at in members)
+        found = [0.0] * len(true_plans) if plans.error else planner.probabilities(query, list(true_plans))
+        probabilities = dict(zip(true_plans, found, strict=True)) if found else None
+        for name, value in group_scores(true_plans, plans, probabilities).items():
+            means[name] += value * len(members) / len(queries)
+    return means
 
 
 def add_calibration(scores: Scores, confidence: Sequence[float]) -> None:
@@ -46,27 +51,30 @@ def add_calibration(scores: Scores, confidence: Sequence[float]) -> None:
 
 def evaluate_queries(
     planner: Planner,
-    queries: Sequence[Query],
+    queries: Sequence[ResolvedQuery],
     truths: Sequence[Prediction],  # Each query's true plan, video and task
     protocol: Protocol,
     source: str,  # Where the queries' endpoints come from
 ) -> Scores:
     "Score a planner on queries whose true plans are known."
     planner.require_fitted()
-    if (kind := kind_of(queries[0].start)) not in planner.accepts:
+    kind = kind_of(queries[0].start)
+    if kind not in planner.accepts:
         raise InputError(
             f"This {planner.name} model plans from {' or '.join(sorted(planner.accepts))}, not from {kind}. "
             "Give it the observations that it was trained on."
         )
     answers = planner.answer_all(queries)
-    if len(errors := [plans.error for plans in answers if not plans]) == len(answers):
+    errors = [plans.error for plans in answers if not plans]
+    if len(errors) == len(answers):
         raise InputError(errors[0] or f"{planner.name} gave no plans.")
     predictions = [
         Prediction(plans[0].steps if plans else (), t.true, t.video, t.task)
         for plans, t in zip(answers, truths, strict=True)
     ]
     scores = score(predictions, protocol)
-    scores.source, scores.told = source, "task" if queries[0].task and planner.uses_task else "no-task"
+    scores.source = source
+    scores.told = "task" if queries[0].task and planner.uses_task else "no-task"
     scores.details = {"method": planner.name, "horizon": queries[0].horizon}
     if errors:
         log.warning(f"{len(errors)} windows got no plan and count as wrong. The first: {errors[0]}")
@@ -117,7 +125,9 @@ def evaluate(
     planner.require_fitted()
     if horizon is None and len(planner.horizons) != 1:
         raise InputError("Give the horizon to score at: --horizon.")
-    horizon, observations = planner.horizons[0] if horizon is None else horizon, corpus.observations
+    if horizon is None:
+        horizon = planner.horizons[0]
+    observations = corpus.observations
     if planner.protocol.identity != corpus.protocol.identity:
         raise InputError(
             f"The model tells steps apart by {planner.protocol.identity}, "
@@ -127,12 +137,13 @@ def evaluate(
         raise InputError(
             f"The model was trained on '{planner.source}' observations, and these are '{observations.source}'."
         )
-    if not (windows := corpus.observed_windows(horizon)):
+    windows = corpus.observed_windows(horizon)
+    if not windows:
         raise InputError(
             f"The {corpus.part} part of {corpus.name} has no window of {horizon} steps. Lower the horizon, "
             "or add test videos."
         )
-    queries = [Query(*observations.pair(w), task=w.task if task else None, horizon=horizon, top=top) for w in windows]
+    queries = [ResolvedQuery(*observations.pair(w), w.task if task else None, horizon, top) for w in windows]
     truths = [Prediction((), w.steps, w.video, w.task) for w in windows]
     scores = evaluate_queries(planner, queries, truths, corpus.protocol, observations.source)
     scores.details = {"corpus": corpus.name} | scores.details

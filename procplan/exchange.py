@@ -14,7 +14,7 @@ from typing import Any
 from .errors import InputError, log
 from .matching import name_key
 from .metrics import Prediction
-from .plans import STEP_LISTS, Query
+from .queries import CONSTRAINTS, Query
 from .records import as_record, json_values
 
 # %% ../nbs/71_exchange.ipynb #809c47e7
@@ -69,7 +69,7 @@ def read_predictions(path: Path) -> list[Prediction]:
     return predictions
 
 # %% ../nbs/71_exchange.ipynb #d61140b7
-_OPTIONS = ("task", "horizon", "top", *STEP_LISTS)
+_OPTIONS = ("task", "horizon", "top", *CONSTRAINTS)
 _KNOWN_KEYS = {"start", "goal", *_OPTIONS, "id", "video", "true"}
 
 

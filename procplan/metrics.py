@@ -8,7 +8,7 @@ __all__ = ['Steps', 'METRICS', 'Prediction', 'scored_steps', 'set_overlap', 'bat
 
 # %% ../nbs/14_metrics.ipynb #63fe7c5c
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
@@ -126,7 +126,7 @@ class Scores:
         from importlib.metadata import version
 
         digest = stable_hash(sorted(str((p.video, list(p.true))) for p in self.predictions))
-        parts = {"data": f"{digest:016x}"[:8], **asdict(self.protocol), "obs": self.source, "told": self.told}
+        parts = {"data": f"{digest:016x}"[:8], **self.protocol.to_dict(), "obs": self.source, "told": self.told}
         if self.details.get("windows_seen_in_training"):
             parts["leak"] = "trained-on-scored-windows"
         return "|".join(f"{key}:{value}" for key, value in (parts | {"v": version("procplan")}).items())
@@ -134,7 +134,7 @@ class Scores:
     def to_dict(self) -> dict[str, Any]:
         "The form that `--json` prints."
         keys = ("n", *METRICS, "intervals", "error_by_position", "source", "told", "signature")
-        return {key: getattr(self, key) for key in keys} | {"protocol": asdict(self.protocol)} | self.details
+        return {key: getattr(self, key) for key in keys} | {"protocol": self.protocol.to_dict()} | self.details
 
     def _rows(self) -> list[tuple[str, str]]:
         rows = [("windows", f"{self.n:,}"), ("observations", self.source)]

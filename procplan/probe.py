@@ -9,16 +9,16 @@ __all__ = ['ProbeConfig', 'LinearProbe']
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from .checkpoints import State
 from .data import Corpus
+from .endpoints import Endpoint, Reading, Text, kind_of
 from .errors import InputError
 from .features import as_observation
-from .planning import Perceiver, Reading, kind_of, read_each
-from .plans import Query
+from .perceivers import Perceiver, read_each
+from .queries import ResolvedQuery
 from .settings import Settings, within
 
 # %% ../nbs/44_probe.ipynb #52fdced9
@@ -32,7 +32,10 @@ class ProbeConfig(Settings):
 class LinearProbe(Perceiver):
     "Reads the first and last step from features."
 
-    name, Config, learns_from = "probe", ProbeConfig, ("features", "simulated")
+    name = "probe"
+    Config = ProbeConfig
+    learns_from = ("features", "simulated")
+    config: ProbeConfig
 
     def learn(self, corpus: Corpus) -> None:
         self.arrays: dict[str, np.ndarray] = {}
@@ -42,9 +45,12 @@ class LinearProbe(Perceiver):
             windows = corpus.observed_windows(self.horizons[0])
         else:
             windows = corpus.observed_steps()
-        for side, end in enumerate(("start", "goal")):
-            rows = np.array([corpus.observations.pair(window)[side].ravel() for window in windows], np.float32)
-            labels = [self.vocabulary.index[window.steps[-side]] for window in windows]
+        if not windows:
+            raise InputError("No training video has features for a window of this length. Add some.")
+        for end, position in (("start", 0), ("goal", -1)):
+            observations = [corpus.observations.pair(window)[position] for window in windows]
+            rows = np.array(observations, np.float32).reshape(len(windows), -1)  # (windows, 3 * width)
+            labels = [self.vocabulary.index[window.steps[position]] for window in windows]
             if len(set(labels)) < 2:
                 raise InputError("The training videos that have features show fewer than two steps. Add some.")
             self.arrays |= {f"{end}_{key}": array for key, array in self._regress(rows, labels).items()}
@@ -57,22 +63,26 @@ class LinearProbe(Perceiver):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # stopping early only adds to the penalty
             model.fit((rows - mean) / scale, labels)
-        weights, bias = model.coef_ / scale, model.intercept_
+        weights = model.coef_ / scale  # (steps, 3 * width), for rows that aren't standardised
+        bias = model.intercept_  # (steps,)
         if len(model.classes_) == 2:  # scikit-learn keeps one row for two classes
-            weights, bias = np.vstack([0 * weights, weights]), np.append(0, bias)
+            weights = np.vstack([0 * weights, weights])
+            bias = np.append(0, bias)
         return {"weights": weights, "bias": bias - weights @ mean, "steps": model.classes_}
 
-    def read(self, observation: Any, end: str) -> Reading:
+    def read(self, observation: Endpoint, end: str) -> Reading:
         "The weight of each step, for a `start` or a `goal` observation."
-        weights, bias, steps = (self.arrays[f"{end}_{key}"] for key in ("weights", "bias", "steps"))
-        logits = (weights @ as_observation(observation, weights.shape[1] // 3).ravel() + bias).astype(float)
-        shares = np.exp(np.maximum(logits - logits.max(), -50))
-        return dict(zip((self.vocabulary.steps[step] for step in steps), (shares / shares.sum()).tolist(), strict=True))
+        weights, bias, numbers = (self.arrays[f"{end}_{key}"] for key in ("weights", "bias", "steps"))
+        rows = as_observation(observation, weights.shape[1] // 3)  # (3, width)
+        logits = (weights @ rows.ravel() + bias).astype(float)  # (steps,)
+        shares = np.exp(np.maximum(logits - logits.max(), -50))  # the floor leaves no step impossible
+        steps = [self.vocabulary.steps[number] for number in numbers]
+        return dict(zip(steps, (shares / shares.sum()).tolist(), strict=True))
 
-    def perceive(self, queries: Sequence[Query]) -> list[tuple[Reading, Reading]]:
+    def perceive(self, queries: Sequence[ResolvedQuery]) -> list[tuple[Text, Text]]:
         return read_each(lambda end, role, _: self.read(end, role), queries)
 
-    def check(self, query: Query) -> None:
+    def check(self, query: ResolvedQuery) -> None:
         for end in (query.start, query.goal):
             if kind_of(end) != "text":
                 as_observation(end, self.arrays["start_weights"].shape[1] // 3)

@@ -11,7 +11,7 @@ import typing
 from collections.abc import Mapping
 from dataclasses import Field, dataclass, field, fields
 from functools import cache
-from typing import Any, Literal, cast, get_args, get_origin
+from typing import Any, Literal, TypeVar, cast, get_args, get_origin
 
 import msgspec
 
@@ -63,6 +63,9 @@ def _types_of(settings: type) -> dict[str, Any]:
     return typing.get_type_hints(settings, localns=vars(typing))
 
 # %% ../nbs/03_settings.ipynb #93484b2a
+_Self = TypeVar("_Self", bound="Settings")
+
+
 @dataclass(frozen=True)
 class Settings:
     "Base of all settings: checks each field against its annotation."
@@ -74,7 +77,7 @@ class Settings:
             object.__setattr__(self, spec.name, value)
 
     @classmethod
-    def of(cls, values: Mapping[str, Any]) -> Any:
+    def of(cls: type[_Self], values: Mapping[str, object]) -> _Self:
         "Build from names and values, refusing a name that is no setting."
         names = [spec.name for spec in fields(cls)]
         if unknown := [name for name in values if name not in names]:

@@ -7,11 +7,11 @@ __all__ = ['Vocabulary']
 
 # %% ../nbs/12_vocabulary.ipynb #24724d77
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
-from typing import Any
+from typing import cast
 
+from .endpoints import Endpoint, GivenEndpoint, Reading, Step
 from .matching import Matcher, name_key
-from .plans import Query
+from .queries import CONSTRAINTS, Query, ResolvedQuery
 
 # %% ../nbs/12_vocabulary.ipynb #35cb5884
 class Vocabulary:
@@ -34,8 +34,9 @@ class Vocabulary:
 
     def check_numbers(self, numbers: Iterable[int], task: str | None = None) -> None:
         "Raise `IndexError` if a saved model numbers a step that the task, or the vocabulary, doesn't have."
-        for number in set(numbers) - set(range(len(self.steps_of(task)))):
-            raise IndexError(f"there is no step {number}")
+        unknown = set(numbers) - set(range(len(self.steps_of(task))))
+        if unknown:
+            raise IndexError(f"there is no step {min(unknown)}")
 
     def match_task(self, text: str, new_names: bool = False) -> tuple[str, str | None]:
         "The task that `text` stands for, and a note if that isn't plain."
@@ -48,38 +49,47 @@ class Vocabulary:
         task = task if task in self.tasks else None
         if task not in self._step_matchers:
             self._step_matchers[task] = Matcher(self.steps_of(task))
-        own = self._step_matchers[task]
-        if step := own.exact(text) or own.exact(f"{text} ({task})") or self._step_matchers[None].exact(text):
+        in_task, anywhere = self._step_matchers[task], self._step_matchers[None]
+        step = in_task.exact(text) or in_task.exact(f"{text} ({task})") or anywhere.exact(text)
+        if step:
             return step, None
-        return (text, f"The step '{text}' is new to this model.") if new_names else own.match(text)
+        if new_names:
+            return text, f"The step '{text}' is new to this model."
+        return in_task.match(text)
 
-    def resolve(self, query: Query, new_names: bool = False) -> tuple[Query, list[str]]:
-        "The query in known names, and notes on each paraphrase or new name."
-        plain = isinstance(query.start, str) and isinstance(query.goal, str) and not query.steps
-        if plain and query.task in self.tasks:
-            named = (query.start, query.goal, *query.done, *query.include, *query.avoid)
-            if all(query.task in self.tasks_with.get(name, ()) for name in named):  # a batch is mostly like this
-                return query, []
-        task, note = self.match_task(query.task, new_names) if query.task else (None, None)
-        notes, offered = [note], {name_key(step): step for step in query.steps}
+    def resolve(self, query: Query, new_names: bool = False) -> tuple[ResolvedQuery, list[str]]:
+        "The query in known names, and notes on each paraphrase or new name. Its files must have been read."
+        return _resolve(self, query, new_names)
 
-        def step(text: str) -> str:
-            name, note = (
-                (offered[key], None) if (key := name_key(text)) in offered else self.match_step(text, task, new_names)
-            )
-            notes.append(note)
-            return name
+# %% ../nbs/12_vocabulary.ipynb #0256db75
+def _resolve(vocabulary: Vocabulary, query: Query, new_names: bool) -> tuple[ResolvedQuery, list[str]]:
+    task, task_note = vocabulary.match_task(query.task, new_names) if query.task else (None, None)
+    notes = [task_note]
+    constraints = query.constraints
+    new_steps = {name: steps for name, steps in constraints.items() if CONSTRAINTS[name].names_new_steps}
+    offered = {name_key(step): step for steps in new_steps.values() for step in steps}
 
-        def end(value: Any) -> Any:
-            if not isinstance(value, Mapping):
-                return step(value) if isinstance(value, str) else value
-            reading: dict[str, float] = {}
-            for text, weight in value.items():
-                name = step(text)
-                reading[name] = reading.get(name, 0.0) + weight
-            return reading
+    def known_step(text: str) -> Step:
+        if offered and name_key(text) in offered:
+            return offered[name_key(text)]
+        if task in vocabulary.tasks_with.get(text, ()):  # a batch is mostly like this, and needs no matching
+            return text
+        step, note = vocabulary.match_step(text, task, new_names)
+        notes.append(note)
+        return step
 
-        start, goal = end(query.start), end(query.goal)
-        done, include, avoid = (tuple(map(step, steps)) for steps in (query.done, query.include, query.avoid))
-        resolved = replace(query, start=start, goal=goal, task=task, done=done, include=include, avoid=avoid)
-        return resolved, list(dict.fromkeys(filter(None, notes)))
+    def known_end(end: GivenEndpoint) -> Endpoint:
+        if isinstance(end, str):
+            return known_step(end)
+        if not isinstance(end, Mapping):
+            return cast(Endpoint, end)
+        reading: Reading = {}
+        for text, weight in end.items():
+            step = known_step(text)
+            reading[step] = reading.get(step, 0.0) + weight
+        return reading
+
+    start, goal = known_end(query.start), known_end(query.goal)
+    matched = {name: tuple(map(known_step, steps)) for name, steps in constraints.items() if name not in new_steps}
+    resolved = ResolvedQuery(start, goal, task, query.horizon, query.top, **matched, **new_steps)
+    return resolved, [note for note in dict.fromkeys(notes) if note]
