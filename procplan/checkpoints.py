@@ -182,6 +182,13 @@ def _read_weights(folder: Path, manifest: dict[str, Any]) -> dict[str, np.ndarra
         return None
 
 
+def _keep_mean_pooling(facts: dict[str, Any]) -> None:
+    "Release 0.1.0 trained its networks on the mean of a sentence model's tokens, whatever the model's own pooling."
+    for holder, key in _editable_text(facts):
+        if key == "text_encoder" and holder[key] != "hashed":
+            holder[key] += "#mean"
+
+
 def read_model(
     source: str | Path,  # A folder, or a Hugging Face repository id
 ) -> State:
@@ -200,4 +207,6 @@ def read_model(
     if manifest.get("model_sha256") not in (None, _learned_digest(facts)):  # 0.1.0 wrote none
         raise InputError(f"{folder / MANIFEST} is damaged: it doesn't match its checksum. Copy the model again.")
     recall_paths(_editable_text(facts), Path(manifest["weights"]).stem)
+    if "model_sha256" not in manifest:
+        _keep_mean_pooling(facts)
     return State(facts, arrays)

@@ -91,16 +91,14 @@ _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 # %% ../nbs/78_cli.ipynb #c9324089
 def _plan_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--start", help="the first step, or a picture, video or .npy file")
+    add("--start", help="the first step, or a picture, video or feature file")
     add("--goal", help="the last step, or a file")
     add("--queries", type=Path, metavar="FILE", help="one JSON query a line; - for standard input")
     add("--task", help="by default the planner works it out")
     add("--horizon", type=int, metavar="N", help="steps in the plan, with the first and last")
     add("--top", type=int, default=1, metavar="K", help="how many plans")
-    add("--done", action="append", metavar="STEP", help="a step that followed the start; repeat in order")
-    add("--include", action="append", metavar="STEP", help="a step that the plan must have")
-    add("--avoid", action="append", metavar="STEP", help="a step that the plan must not have")
-    add("--step", action="append", dest="steps", metavar="STEP", help="a step of a new task, for lm")
+    for name, constraint in CONSTRAINTS.items():
+        add(constraint.flag, dest=name, action="append", metavar="STEP", help=constraint.help)
     add("--explain", action="store_true", help="how often each transition was seen")
     add("--marginals", action="store_true", help="the probability of each step at each position")
     add("--samples", type=_whole, metavar="N", help="draw N plans")

@@ -7,7 +7,7 @@ __all__ = ['fits', 'misreading_odds', 'evidence', 'TaskModels']
 
 # %% ../nbs/44_conditioning.ipynb #583995ce
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
 
 import numpy as np
@@ -123,7 +123,7 @@ class TaskModels:
         "One task's posterior at each horizon."
         start_odds = misreading_odds(query.start, task, noise, len(self.vocabulary.steps))
         goal_odds = misreading_odds(query.goal, task, noise, len(self.vocabulary.steps))
-        build = self._cached_completions if isinstance(query.goal, str) else _completions
+        build: Callable[..., Completions] = self._cached_completions if isinstance(query.goal, str) else _completions
         completions = build(task, query.goal, query.include, query.avoid, goal_odds)
         known = [evidence(query.start, task, start_odds), *(evidence(step, task) for step in query.done)]
         return [TaskPosterior(task, Lattice(completions, known, horizon)) for horizon in horizons]

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 from .data import Corpus, Procedure, Window
 from .errors import InputError
-from .planning import Planner, load_planner
+from .planning import Planner, load_planner, make_query
 from .plans import Plans
 from .queries import CONSTRAINTS, Query
 from .simulated import SimulatedFeatures
@@ -40,7 +40,7 @@ def _refused(promise: str) -> Iterator[None]:
 
 
 def _with(query: Query, constraint: str, steps: tuple[str, ...]) -> Query:
-    return Query(**vars(query) | {constraint: steps})
+    return make_query(**vars(query) | {constraint: steps})
 
 
 def _ask(planner: Planner, query: Query) -> Plans:

@@ -88,7 +88,8 @@ class CountingPlanner(Planner):
 
     def explain(self, plan: Plan) -> list[Transition]:
         "How often training showed each of the plan's transitions, in its task."
-        counts = self.tasks[plan.task].transitions if plan.task in self.tasks else Counter()
+        task = self.tasks.get(plan.task or "")
+        counts = task.transitions if task else Counter()
         leaving: Counter[Step] = Counter()
         for (before, _), times in counts.items():
             leaving[before] += times

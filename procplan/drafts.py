@@ -18,7 +18,7 @@ from typing import Any, Literal
 
 from .data import FrameLabels, Procedure
 from .errors import InputError, check_limit, log
-from .matching import name_key
+from .matching import INVISIBLE, name_key
 from .tables import has_decimal_commas, is_blank, parse_seconds
 
 # %% ../nbs/21_drafts.ipynb #0cdfe5e9
@@ -52,7 +52,6 @@ class Draft:
     offset: float = 0  # seconds to add to the times
 
 # %% ../nbs/21_drafts.ipynb #deef9207
-_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1b\x7f\u200b\ufeff]")  # colour codes and control characters
 _ERROR_VALUE = re.compile(
     r"#[\w/.¡¿]+[!?]"  # such as #NAME?, #DIV/0! and #¡VALOR!
     r"|#\w/\w|#NV|#SAKNAS|#YOK|#GETTING_DATA|#FMT"  # #N/A and its translations, and two more with no closing mark
@@ -62,7 +61,7 @@ _ERROR_VALUE = re.compile(
 
 
 def visible_text(text: str) -> str:
-    return _INVISIBLE.sub("", text)
+    return INVISIBLE.sub("", text)
 
 
 def clean_name(value: Any, what: str, where: str) -> str:

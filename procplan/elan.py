@@ -20,8 +20,8 @@ from .tiers import Labelling, media_name
 
 # %% ../nbs/21_elan.ipynb #3104141e
 def _add_tiers(labelling: Labelling, eaf: Any) -> None:
-    slots = {}  # each annotation's first and last time slot
-    parents = {}
+    slots: dict[str, tuple[str, str]] = {}  # each annotation's first and last time slot
+    parents: dict[str, str] = {}
     for aligned, referring, *_ in eaf.tiers.values():
         slots |= {key: annotation[:2] for key, annotation in aligned.items()}
         parents |= {key: annotation[0] for key, annotation in referring.items()}

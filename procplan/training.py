@@ -160,7 +160,7 @@ def fingerprint(recipe: Recipe, corpus: Corpus, horizons: Sequence[int]) -> dict
     free = ("epochs", "checkpoint_seconds", "checkpoint_gb", "compile")
     settings = {key: value for key, value in asdict(recipe).items() if key not in free}
     data = [corpus.digest, corpus.seed, corpus.observations.source, corpus.observations.digest]
-    return json.loads(json.dumps(settings | {"data": data, "protocol": asdict(corpus.protocol), "horizon": horizons}))
+    return json.loads(json.dumps(settings | {"data": data, "protocol": corpus.protocol.to_dict(), "horizon": horizons}))
 
 # %% ../nbs/30_training.ipynb #54fa6f7c
 def _batch_loss(accelerator: Accelerator, model: Any, batch: Tensor) -> Tensor:

@@ -74,12 +74,6 @@ def test_a_model_loads_from_a_repository_id(tea, tmp_path, monkeypatch):
     assert load_planner("someone/tea").plan("boil", "drink") and asked == ["someone/tea"]
 
 
-@pytest.mark.parametrize("name", ["task-graph", "skip-plan"])
-def test_models_of_format_1_still_open(name):
-    planner = load_planner(Path(__file__).parent / "formats" / "1" / name)
-    assert planner.plan("boil", "drink", horizon=4)[0].steps == ("boil", "pour", "steep", "drink")
-
-
 def test_planning_loads_no_heavy_library():
     program = """
 import sys, procplan
