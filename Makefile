@@ -29,7 +29,7 @@ export: $(READY)  ## Write the package from the notebooks
 sync: $(READY)  ## Put the repository's address into the tutorials and studies
 	$(BIN)/python -m tools.notebooks sync
 
-outputs: export  ## Run notebooks and store their outputs; NB=nbs/10_data.ipynb for one
+outputs: export  ## Run notebooks and store their outputs; NB=nbs/1_core/data.ipynb for one
 	OMP_NUM_THREADS=1 $(BIN)/python -m tools.notebooks outputs $(NB)
 	$(BIN)/nbdev-clean
 
@@ -49,7 +49,7 @@ results: $(READY)  ## Fill in any stored result that is missing; needs PROCPLAN_
 bench: $(READY)  ## Measure speed again, into results/speed.jsonl
 	$(BIN)/procplan study speed --out runs/bench
 	mv runs/bench/speed.jsonl results/
-	$(MAKE) outputs NB="nbs/87_speed.ipynb nbs/88_scale.ipynb"
+	$(MAKE) outputs NB="nbs/6_experiments/study_speed.ipynb nbs/6_experiments/study_scale.ipynb"
 
 dist: $(READY)  ## Build the wheel and the sdist
 	$(BIN)/python -m build

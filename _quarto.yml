@@ -22,48 +22,155 @@ website:
     background: dark
   sidebar:
     style: floating
-    collapse-level: 2
+    collapse-level: 1
     contents:
-      - section: Start here
-        contents:
-          - text: Overview
-            href: index.ipynb
-          - 95_try_it.ipynb
+      - text: Overview
+        href: index.ipynb
       - section: Tutorials
-        contents: [90_first_plan.ipynb, 91_skip_plan_gpu.ipynb, 92_language_first_gpu.ipynb, 93_own_data.ipynb, 94_own_method.ipynb]
+        contents:
+          - tutorials/try_it.ipynb
+          - tutorials/first_plan.ipynb
+          - tutorials/skip_plan_gpu.ipynb
+          - tutorials/language_first_gpu.ipynb
+          - tutorials/own_data.ipynb
+          - tutorials/own_method.ipynb
+      - section: Foundations
+        contents:
+          - 0_foundations/errors.ipynb
+          - 0_foundations/settings.ipynb
+          - 0_foundations/registry.ipynb
+          - 0_foundations/saved_format.ipynb
+          - 0_foundations/writing.ipynb
+          - 0_foundations/places.ipynb
+          - 0_foundations/matching.ipynb
+          - 0_foundations/embeddings.ipynb
+          - 0_foundations/pooling.ipynb
+          - 0_foundations/released_names.ipynb
+      - section: Core
+        contents:
+          - 1_core/data.ipynb
+          - 1_core/endpoints.ipynb
+          - 1_core/queries.ipynb
+          - 1_core/plans.ipynb
+          - 1_core/vocabulary.ipynb
+          - 1_core/models.ipynb
+          - 1_core/planners.ipynb
+          - 1_core/perceivers.ipynb
+          - 1_core/runs.ipynb
+          - 1_core/attributes.ipynb
+          - 1_core/overlap.ipynb
+          - 1_core/metrics.ipynb
+          - 1_core/calibration.ipynb
+      - section: Inputs
+        contents:
+          - 2_inputs/corpora.ipynb
+          - 2_inputs/splits.ipynb
+          - 2_inputs/datasets.ipynb
+          - 2_inputs/downloads.ipynb
+          - 2_inputs/starter.ipynb
+          - 2_inputs/observing.ipynb
+          - section: Labels
+            contents:
+              - 2_inputs/labels/readers.ipynb
+              - 2_inputs/labels/columns.ipynb
+              - 2_inputs/labels/layouts.ipynb
+              - 2_inputs/labels/framewise.ipynb
+              - 2_inputs/labels/elan.ipynb
+              - 2_inputs/labels/via.ipynb
+              - 2_inputs/labels/label_studio.ipynb
+              - 2_inputs/labels/boris.ipynb
+              - 2_inputs/labels/subtitles.ipynb
+              - 2_inputs/labels/chapters.ipynb
+              - 2_inputs/labels/tiers.ipynb
+              - 2_inputs/labels/forms.ipynb
+              - 2_inputs/labels/drafts.ipynb
+              - 2_inputs/labels/tables.ipynb
+              - 2_inputs/labels/records.ipynb
+          - section: Features
+            contents:
+              - 2_inputs/features/folders.ipynb
+              - 2_inputs/features/files.ipynb
+              - 2_inputs/features/pickles.ipynb
+              - 2_inputs/features/locating.ipynb
+              - 2_inputs/features/timing.ipynb
+              - 2_inputs/features/caching.ipynb
+              - 2_inputs/features/simulated.ipynb
+          - section: Pictures
+            contents:
+              - 2_inputs/pictures/photos.ipynb
+              - 2_inputs/pictures/frames.ipynb
+              - 2_inputs/pictures/video_files.ipynb
+              - 2_inputs/pictures/videos.ipynb
+      - section: Learning
+        contents:
+          - 3_learning/training.ipynb
+          - 3_learning/resuming.ipynb
+          - 3_learning/tensors.ipynb
+          - 3_learning/bundles.ipynb
+          - 3_learning/miniatures.ipynb
       - section: Methods
         contents:
-          - section: The task graph
-            contents: [45_task_graph.ipynb, 40_chains.ipynb, 41_lattice.ipynb, 42_search.ipynb, 43_posterior.ipynb, 44_probe.ipynb]
           - section: Skip-Plan
-            contents: [52_skip_network.ipynb, 50_decoders.ipynb, 51_accumulator.ipynb, 53_skip_plan.ipynb]
+            contents:
+              - 4_methods/skip_plan/skip_network.ipynb
+              - 4_methods/skip_plan/sub_chain_decoders.ipynb
+              - 4_methods/skip_plan/accumulator.ipynb
+              - 4_methods/skip_plan/replanning.ipynb
+              - 4_methods/skip_plan/skip_plan.ipynb
           - section: Language-First
             contents:
-              [69_language_first.ipynb, 64_lm_planner.ipynb, 60_prompts.ipynb, 61_scorers.ipynb, 62_decoding.ipynb,
-               63_lm_objective.ipynb, 65_retrieval_network.ipynb, 66_retrieval.ipynb, 68_captioning.ipynb]
-          - 67_zero_shot.ipynb
-          - 47_pipeline.ipynb
-          - 46_baselines.ipynb
-      - section: Studies
-        contents:
-          [86_results_table.ipynb, 80_corpus_study.ipynb, 81_protocol_study.ipynb, 82_graph_study.ipynb,
-           83_skip_plan_study.ipynb, 84_language_study.ipynb, 85_failure_study.ipynb, 87_speed.ipynb, 88_scale.ipynb,
-           89_coverage.ipynb, 76_published.ipynb]
-      - section: Reference
-        contents:
-          - section: Front ends
-            contents: [78_cli.ipynb, 77_commands.ipynb, 76_explorer.ipynb, 74_plots.ipynb, 79_package.ipynb, 79_main.ipynb]
-          - section: Core
-            contents: [10_data.ipynb, 11_plans.ipynb, 12_vocabulary.ipynb, 13_planning.ipynb, 14_metrics.ipynb, 15_calibration.ipynb]
-          - section: Inputs
+              - 4_methods/language_first/language_first.ipynb
+              - 4_methods/language_first/retrieval_network.ipynb
+              - 4_methods/language_first/retrieval.ipynb
+              - 4_methods/language_first/prompts.ipynb
+              - 4_methods/language_first/lm_objective.ipynb
+              - 4_methods/language_first/scorers.ipynb
+              - 4_methods/language_first/beam_search.ipynb
+              - 4_methods/language_first/lm_planner.ipynb
+              - 4_methods/language_first/captioning.ipynb
+          - section: The task graph
             contents:
-              [28_corpora.ipynb, 21_readers.ipynb, 20_tables.ipynb, 20_records.ipynb, 22_datasets.ipynb, 22_downloads.ipynb,
-               23_starter.ipynb, 24_features.ipynb, 25_simulated.ipynb, 26_frames.ipynb, 27_videos.ipynb, 28_observing.ipynb]
-          - section: Training
-            contents: [30_training.ipynb, 29_resuming.ipynb, 33_tensors.ipynb, 31_bundles.ipynb, 32_miniatures.ipynb]
-          - section: Experiments
-            contents: [70_evaluation.ipynb, 71_exchange.ipynb, 72_results.ipynb, 73_benchmark.ipynb, 75_studies.ipynb]
-          - section: Foundations
-            contents:
-              [00_errors.ipynb, 01_checkpoints.ipynb, 02_registry.ipynb, 03_settings.ipynb, 04_embeddings.ipynb, 05_matching.ipynb]
-          - 99_credits.ipynb
+              - 4_methods/task_graph/task_graph.ipynb
+              - 4_methods/task_graph/chains.ipynb
+              - 4_methods/task_graph/lattice.ipynb
+              - 4_methods/task_graph/search.ipynb
+              - 4_methods/task_graph/posterior.ipynb
+              - 4_methods/task_graph/conditioning.ipynb
+              - 4_methods/task_graph/counting.ipynb
+          - 4_methods/pipeline.ipynb
+          - 4_methods/probe.ipynb
+          - 4_methods/zero_shot.ipynb
+          - 4_methods/baselines.ipynb
+      - section: Scoring
+        contents:
+          - 5_scoring/evaluation.ipynb
+          - 5_scoring/exchange.ipynb
+          - 5_scoring/contract.ipynb
+          - 5_scoring/benchmark.ipynb
+          - 5_scoring/results.ipynb
+          - 5_scoring/reports.ipynb
+      - section: Experiments
+        contents:
+          - 6_experiments/study_results.ipynb
+          - 6_experiments/study_corpora.ipynb
+          - 6_experiments/study_protocols.ipynb
+          - 6_experiments/study_task_graph.ipynb
+          - 6_experiments/study_skip_plan.ipynb
+          - 6_experiments/study_language_first.ipynb
+          - 6_experiments/study_failures.ipynb
+          - 6_experiments/study_speed.ipynb
+          - 6_experiments/study_scale.ipynb
+          - 6_experiments/coverage.ipynb
+          - 6_experiments/published.ipynb
+          - 6_experiments/studies.ipynb
+      - section: Front ends
+        contents:
+          - 7_front_ends/cli.ipynb
+          - 7_front_ends/commands.ipynb
+          - 7_front_ends/options.ipynb
+          - 7_front_ends/explorer.ipynb
+          - 7_front_ends/plots.ipynb
+          - 7_front_ends/lettering.ipynb
+      - package.ipynb
+      - main.ipynb
+      - credits.ipynb

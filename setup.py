@@ -3,7 +3,7 @@
 from configparser import ConfigParser
 from pathlib import Path
 
-from setuptools import setup
+from setuptools import find_packages, setup
 
 here = Path(__file__).parent
 parser = ConfigParser()
@@ -21,10 +21,10 @@ setup(
     python_requires=f">={settings['min_python']}",
     install_requires=settings["requirements"].split(),
     extras_require={"vision": settings["vision_requirements"].split(), "dev": settings["dev_requirements"].split()},
-    packages=["procplan"],
+    packages=find_packages(include=["procplan", "procplan.*"]),
     package_data={"procplan": ["py.typed"]},
     entry_points={
-        "console_scripts": ["procplan = procplan.cli:main"],
+        "console_scripts": ["procplan = procplan.front_ends.cli:main"],
         "nbdev": ["procplan = procplan._modidx:d"],
     },
 )

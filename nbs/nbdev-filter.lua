@@ -3,11 +3,9 @@ local repository = (os.getenv("PROCPLAN_REPOSITORY") or ""):gsub("%.git$", "")
 
 function Link(link)
   -- nbdev also links a word such as `retrieval` to a study's experiment of that name, which the site doesn't show.
-  for _, page in ipairs({ "_study", "results_table", "speed", "scale" }) do
-    if link.target:find(page .. "%.html#") then return link.content end
-  end
+  if link.target:find("study_[%w_]+%.html#") then return link.content end
   -- The README's links lead into nbs/; on the site they lead to the pages.
-  local page = link.target:match("nbs/%d+_([%w_]+)%.")
+  local page = link.target:match("nbs/([%w_/]+)%.")
   if page and not link.target:find("/blob/") then
     link.target = page .. ".html"
     return link
@@ -22,7 +20,7 @@ end
 -- nbdev spells each type in a signature with its module, which is `__main__` for the page's own.
 function CodeBlock(block)
   if block.classes:includes("cell-code") or not block.text:match("^%s*def ") then return nil end
-  for _, module in ipairs({ "__main__", "collections%.abc", "typing", "pathlib", "procplan%.[%l_]+" }) do
+  for _, module in ipairs({ "__main__", "collections%.abc", "typing", "pathlib", "procplan%.[%l_.]+" }) do
     block.text = block.text:gsub(module .. "%.(%u)", "%1")
   end
   return block

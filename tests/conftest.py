@@ -10,8 +10,8 @@ import pytest
 from hypothesis import settings
 from PIL import Image
 
-from procplan.cli import main
-from procplan.frames import write_video
+from procplan.front_ends.cli import main
+from procplan.inputs.pictures.frames import write_video
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -78,7 +78,7 @@ def videos(tmp_path):
 
 @pytest.fixture(scope="session")
 def bart(tmp_path_factory):
-    from procplan.miniatures import miniature_bart
+    from procplan.learning.miniatures import miniature_bart
 
     return miniature_bart(STEPS, tmp_path_factory.mktemp("bart"))
 

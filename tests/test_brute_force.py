@@ -100,7 +100,7 @@ def test_the_chosen_horizon_is_the_heaviest(done):
 
 
 def test_a_wide_task_keeps_only_the_contexts_that_fit(monkeypatch):
-    monkeypatch.setattr("procplan.chains.MAX_CELLS", 28)
+    monkeypatch.setattr("procplan.methods.task_graph.chains.MAX_CELLS", 28)
     graph = TaskGraph().fit(Corpus("wide", tuple(Procedure(str(n), "x", tuple(w)) for n, (_, w) in enumerate(DATA))))
     assert len(graph.tasks["x"].chain.next) == 8
     assert sum(plan.probability for plan in graph.plan("a", "d", horizon=5, top=100)) == pytest.approx(1)

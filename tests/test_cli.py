@@ -137,7 +137,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from procplan import Plan, Planner, register
-from procplan.settings import Settings
+from procplan.foundations.settings import Settings
 
 Pace = Literal["slow", "fast"]
 

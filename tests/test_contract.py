@@ -1,19 +1,17 @@
 """What every planner promises."""
 
-import ast
 import json
 import pickle
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from conftest import STEPS
 
 import procplan
 from procplan import check_planner, load_corpus, load_planner
-from procplan.miniatures import miniature_blip
-from procplan.registry import METHODS, PAPERS_METHODS, method_class
+from procplan.foundations.registry import METHODS, PAPERS_METHODS, method_class
+from procplan.learning.miniatures import miniature_blip
 
 BUILT_IN = [name for name, entry in METHODS.items() if isinstance(entry, str)]
 
@@ -78,16 +76,7 @@ def test_planning_loads_no_heavy_library():
     program = """
 import sys, procplan
 procplan.TaskGraph().fit(procplan.load_corpus().train).plan("Pour_Milk", "flip pancake")
-import procplan.cli
+import procplan.front_ends.cli
 assert not {"torch", "transformers", "sklearn", "pandas", "matplotlib"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", program], check=True)
-
-
-def test_imports_point_down():
-    """A notebook's tens digit is its layer, and a module imports none from a later one."""
-    sources = {path.stem: path.read_text(encoding="utf-8") for path in Path(procplan.__file__).parent.glob("[!_]*.py")}
-    layer = {name: source.partition("File to edit: ../nbs/")[2][0] for name, source in sources.items()}
-    for name, source in sources.items():
-        imports = [node.module for node in ast.parse(source).body if isinstance(node, ast.ImportFrom) and node.level]
-        assert not [module for module in imports if module and layer[module] > layer[name]], name

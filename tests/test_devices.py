@@ -17,15 +17,17 @@ from conftest import STEPS
 from matplotlib import font_manager, get_data_path
 from torch import nn
 
-from procplan import TaskGraph, lettering, load_corpus, tensors, training
-from procplan.bundles import bundle, unbundle
-from procplan.embeddings import embed, pretrained
-from procplan.errors import InputError
-from procplan.miniatures import miniature_bart, miniature_blip, miniature_encoder
-from procplan.planning import Run
-from procplan.plots import draw_graph, draw_marginals
-from procplan.registry import method_class
-from procplan.training import Objective, Recipe, train
+from procplan import TaskGraph, load_corpus
+from procplan.core.planners import Run
+from procplan.foundations.embeddings import embed, pretrained
+from procplan.foundations.errors import InputError
+from procplan.foundations.registry import method_class
+from procplan.front_ends import lettering
+from procplan.front_ends.plots import draw_graph, draw_marginals
+from procplan.learning import tensors, training
+from procplan.learning.bundles import bundle, unbundle
+from procplan.learning.miniatures import miniature_bart, miniature_blip, miniature_encoder
+from procplan.learning.training import Objective, Recipe, train
 from tools.notebooks import ROOT
 
 # Pretrained models
@@ -254,7 +256,7 @@ def test_chinese_is_drawn_in_an_installed_font(tmp_path, fonts, caplog):
 
 
 def test_without_the_font_one_is_named(tmp_path, fonts, monkeypatch, caplog, cli):
-    from procplan.explorer import Explorer
+    from procplan.front_ends.explorer import Explorer
 
     monkeypatch.setattr(lettering, "_font_files", lambda: font_manager.findSystemFonts(get_data_path()))
     figures(CHINESE, tmp_path)

@@ -9,8 +9,8 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from procplan import load_corpus
-from procplan.checkpoints import file_digest
-from procplan.downloads import SOURCES, Source, content_digest
+from procplan.foundations.saved_format import file_digest
+from procplan.inputs.downloads import SOURCES, Source, content_digest
 
 FILES = {
     "crosstask/train_list.json": '[{"vid": "a", "task": "7"}]',

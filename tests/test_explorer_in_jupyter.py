@@ -10,12 +10,12 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-from procplan.miniatures import miniature_encoder
-from procplan.videos import extract_features
+from procplan.inputs.pictures.videos import extract_features
+from procplan.learning.miniatures import miniature_encoder
 
 CELL = """
 from procplan import TaskGraph, evaluate, load_corpus
-from procplan.explorer import ErrorBrowser, Explorer
+from procplan.front_ends.explorer import ErrorBrowser, Explorer
 
 corpus = load_corpus("steps.csv", features="seen")
 graph = TaskGraph().fit(corpus.train)

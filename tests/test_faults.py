@@ -9,8 +9,8 @@ from itertools import count
 import numpy as np
 import pytest
 
-from procplan.checkpoints import read_model
-from procplan.cli import main
+from procplan.foundations.saved_format import read_model
+from procplan.front_ends.cli import main
 from tools.notebooks import fresh_process
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and file size limits")

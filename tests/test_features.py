@@ -14,8 +14,8 @@ import pytest
 from scipy.io import savemat
 
 from procplan import InputError, SkipPlan, evaluate, load_corpus
-from procplan.data import Corpus, Procedure
-from procplan.features import FeatureFolder, cache_folder, read_features
+from procplan.core.data import Corpus, Procedure
+from procplan.inputs.features.folders import FeatureFolder, cache_folder, read_features
 
 
 @pytest.mark.parametrize(
@@ -88,7 +88,7 @@ def test_the_cache_is_used_and_never_stale(tea, monkeypatch):
 
     path, first = tea.features / "v0.npy", goal()
     with monkeypatch.context() as patched:
-        patched.setattr("procplan.features.read_features", None)
+        patched.setattr("procplan.inputs.features.folders.read_features", None)
         assert np.array_equal(goal(), first)
     before = path.stat()
     np.save(path, rows := np.load(path) + 1)
@@ -296,7 +296,9 @@ def test_a_damaged_cache_is_built_again(tea, suffix, damage):
 
 def test_writers_of_one_cache_share_the_work(tea, monkeypatch):
     reads = []
-    monkeypatch.setattr("procplan.features.read_features", lambda path, key: reads.append(path) or read_features(path))
+    monkeypatch.setattr(
+        "procplan.inputs.features.folders.read_features", lambda path, key: reads.append(path) or read_features(path)
+    )
     with ThreadPoolExecutor(6) as pool:
         tables = list(pool.map(lambda _: table(tea, tea.features), range(6)))
     assert all(np.array_equal(rows[0, 0], np.load(tea.features / "v0.npy")[:3].astype("f4")) for rows in tables)

@@ -9,7 +9,7 @@ import pytest
 from pympi import Eaf
 
 from procplan import InputError
-from procplan.readers import read_procedures
+from procplan.inputs.labels.readers import read_procedures
 
 STEPS = [("boil water", 0.5, 90.0), ("sauté", 90.0, 95.5), ("pour", 96.0, 100.0)]
 NAMES = tuple(name for name, _, _ in STEPS)

@@ -10,15 +10,15 @@ from unittest.mock import Mock
 
 import pytest
 
-from tools.notebooks import IMPORTS, NOTEBOOKS, STUDY_SET_UP, execute, has_set_up, with_repository
+from tools.notebooks import IMPORTS, NOTEBOOKS, STUDY_SET_UP, execute, has_set_up, name_of, with_repository
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
 def test_runs(path):
     execute(path)
 
 
-@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
 def test_stored_outputs_are_tidy(path):
     text = path.read_text(encoding="utf-8")
     outputs = [output for cell in json.loads(text)["cells"] for output in cell.get("outputs", [])]
@@ -31,14 +31,15 @@ def test_stored_outputs_are_tidy(path):
 def test_set_up_cells_follow_the_repository_setting():
     for path in filter(has_set_up, NOTEBOOKS):
         notebook = json.loads(path.read_bytes())
-        assert with_repository(notebook, path.name) == notebook, "run `make sync`"
-        linked = json.dumps(with_repository(notebook, path.name, "https://github.com/owner/name"))
-        assert f"colab.research.google.com/github/owner/name/blob/main/nbs/{path.name}" in linked
-        assert "colab.research" not in json.dumps(with_repository(json.loads(linked), path.name, ""))
+        name = name_of(path)
+        assert with_repository(notebook, name) == notebook, "run `make sync`"
+        linked = json.dumps(with_repository(notebook, name, "https://github.com/owner/name"))
+        assert f"colab.research.google.com/github/owner/name/blob/main/nbs/{name}" in linked
+        assert "colab.research" not in json.dumps(with_repository(json.loads(linked), name, ""))
 
 
 def test_set_up_on_a_mock_colab(tmp_path, monkeypatch):
-    (tmp_path / "repository/nbs").mkdir(parents=True)
+    (tmp_path / "repository/nbs/6_experiments").mkdir(parents=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setitem(sys.modules, "google.colab", colab := Mock())
     monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
@@ -50,4 +51,4 @@ def test_set_up_on_a_mock_colab(tmp_path, monkeypatch):
     exec(cell(repository="ADDRESS").replace("USE_DRIVE = False", "USE_DRIVE = True"), names := {})
     install, clone = (call.args[0] for call in run.call_args_list)
     assert install[-2:] == ["install", "procplan[vision] @ git+ADDRESS"] and "ADDRESS" in clone
-    assert names["home"].is_relative_to(colab.drive.mount.call_args.args[0]) and Path.cwd().name == "nbs"
+    assert names["home"].is_relative_to(colab.drive.mount.call_args.args[0]) and Path.cwd().name == "6_experiments"

@@ -11,8 +11,8 @@ from threading import Barrier
 import pytest
 
 from procplan import CountTable, TaskGraph, load_corpus, load_planner
-from procplan.benchmark import Case, benchmark
-from procplan.cli import main
+from procplan.front_ends.cli import main
+from procplan.scoring.benchmark import Case, benchmark
 
 
 def test_two_saves_at_once_leave_one_whole_model(tea, tmp_path):

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from procplan import InputError
-from procplan.frames import load_photo
-from procplan.observing import observe
+from procplan.inputs.observing import observe
+from procplan.inputs.pictures.frames import load_photo
 
 COLOURS = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 0]]], np.uint8)
 CORNERS = COLOURS.repeat(32, 0).repeat(64, 1)
@@ -72,6 +72,7 @@ def test_a_damaged_heic(tmp_path):
 
 def test_heic_without_its_library(tmp_path):
     path = write_heic(tmp_path / "photo.heic", CORNERS)
-    program = "import sys; sys.modules['pillow_heif'] = None; import procplan.photos as p; p.load_photo(sys.argv[1])"
+    program = "import sys; sys.modules['pillow_heif'] = None; "
+    program += "from procplan.inputs.pictures.photos import load_photo; load_photo(sys.argv[1])"
     run = subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True)
     assert "pip install pillow-heif" in run.stderr.splitlines()[-1]

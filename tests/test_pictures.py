@@ -6,7 +6,7 @@ import pytest
 from conftest import STEPS
 from PIL import Image
 
-from procplan.miniatures import miniature_blip, miniature_encoder
+from procplan.learning.miniatures import miniature_blip, miniature_encoder
 
 
 def plan(cli, folder, start="boil.JPG", goal="drink.JPG"):

@@ -13,16 +13,16 @@ from conftest import STEPS
 from test_switches import quick_collections  # noqa: F401
 
 from procplan import LanguageFirst, LMPlanner, Query, SkipPlan, evaluate, load_corpus, load_planner
-from procplan.benchmark import benchmark
-from procplan.captioning import Captioner
-from procplan.data import Corpus, Procedure
-from procplan.frames import write_video
-from procplan.language_first import CaptionPlanner
-from procplan.miniatures import miniature_bart, miniature_blip
-from procplan.registry import METHODS, PARTS, method_class
-from procplan.retrieval import DoubleRetrieval
-from procplan.simulated import SimulatedFeatures
-from procplan.training import train
+from procplan.core.data import Corpus, Procedure
+from procplan.foundations.registry import METHODS, PARTS, method_class
+from procplan.inputs.features.simulated import SimulatedFeatures
+from procplan.inputs.pictures.frames import write_video
+from procplan.learning.miniatures import miniature_bart, miniature_blip
+from procplan.learning.training import train
+from procplan.methods.language_first.captioning import Captioner
+from procplan.methods.language_first.language_first import CaptionPlanner
+from procplan.methods.language_first.retrieval import DoubleRetrieval
+from procplan.scoring.benchmark import benchmark
 
 ROOT = Path(__file__).parent.parent
 
@@ -295,7 +295,7 @@ def run_page(name, only=None):
 
 def test_the_skip_plan_tutorial(archives, monkeypatch, recipes):
     shrink(monkeypatch, SkipPlan, epochs=5, validation=0.3)  # a tenth of six videos is none
-    page = run_page("91_skip_plan_gpu.ipynb")
+    page = run_page("tutorials/skip_plan_gpu.ipynb")
     assert asdict(recipes[0]) == asdict(SkipPlan("paper").config) and recipes[0].width == 1024
     start, _ = page["corpus"].observations.pair(page["window"])
     s3d, wide = (showing_steps(page["corpus"], page["window"].procedure, width) for width in (512, 3200))
@@ -305,14 +305,14 @@ def test_the_skip_plan_tutorial(archives, monkeypatch, recipes):
 def test_the_language_first_tutorial(archives, bart, monkeypatch, recipes):
     shrink(monkeypatch, LMPlanner, model=bart, epochs=4, lr=3e-3, batch_size=4)  # a miniature starts from nothing
     shrink(monkeypatch, DoubleRetrieval, epochs=3)
-    page = run_page("92_language_first_gpu.ipynb")
+    page = run_page("tutorials/language_first_gpu.ipynb")
     assert [(recipe.optimizer, recipe.clip) for recipe in recipes] == [("adam", 0)] * 3
     assert holds(recipes[1], lr=1e-3, batch_size=64) and page["method"].perceiver.shape[0] == 640
 
 
 def test_the_skip_plan_study_at_the_papers_setting(archives, monkeypatch, recipes):
     shrink(monkeypatch, SkipPlan, epochs=1, width=16)
-    run_page("83_skip_plan_study.ipynb", only="if ready(")
+    run_page("6_experiments/study_skip_plan.ipynb", only="if ready(")
     assert [recipe.gamma for recipe in recipes[:8]] == [1.5] * 4 + [0] * 4 and len(recipes) == 8 + 9
     assert {recipe.optimizer for recipe in recipes} == {"sgd"}
 
@@ -330,8 +330,8 @@ def test_the_language_study_at_the_papers_setting(benchmarks, bart, blip, captio
     shrink(monkeypatch, LMPlanner, model=bart, epochs=1, beams=1)
     shrink(monkeypatch, DoubleRetrieval, backbone=blip, epochs=1)
     monkeypatch.setattr(Captioner, "presets", {"paper": {"captioner": captioner}})
-    monkeypatch.setattr("procplan.benchmark.benchmark", first_source_and_horizon)
-    run_page("84_language_study.ipynb", only="if ready(")
+    monkeypatch.setattr("procplan.scoring.benchmark.benchmark", first_source_and_horizon)
+    run_page("6_experiments/study_language_first.ipynb", only="if ready(")
     assert {recipe.optimizer for recipe in recipes} == {"adam"}
     rows = {path.parent.name: path.read_text().count("\n") for path in Path("runs").glob("*/results.jsonl")}
     assert rows == {"lm": 1, "single-frame": 2, "multi-frame": 1}

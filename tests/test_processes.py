@@ -8,12 +8,12 @@ import sys
 
 import numpy as np
 
-from procplan.checkpoints import read_model
+from procplan.foundations.saved_format import read_model
 
 PROGRAM = """
 import shlex, sys
 from accelerate import PartialState
-from procplan.cli import main
+from procplan.front_ends.cli import main
 
 for line in sys.argv[1:]:
     assert main(shlex.split(line)) == 0

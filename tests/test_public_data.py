@@ -5,10 +5,10 @@ from functools import cache
 import pytest
 
 from procplan import CountTable, FirstOrderChain, TaskGraph, evaluate, load_corpus
-from procplan.benchmark import Case, load_folds
-from procplan.downloads import SOURCES, content_digest
-from procplan.readers import read_procedures
-from procplan.records import json_values
+from procplan.inputs.downloads import SOURCES, content_digest
+from procplan.inputs.labels.readers import read_procedures
+from procplan.inputs.labels.records import json_values
+from procplan.scoring.benchmark import Case, load_folds
 
 pytestmark = pytest.mark.usefixtures("public_data")
 corpus_named = cache(load_corpus)

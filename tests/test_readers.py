@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 from openpyxl import Workbook
 
-from procplan import InputError, Procedure, tables
-from procplan.columns import parse_columns
-from procplan.errors import LIMITS
-from procplan.readers import read_procedures
-from procplan.records import read_text
+from procplan import InputError, Procedure
+from procplan.foundations.errors import LIMITS
+from procplan.inputs.labels import tables
+from procplan.inputs.labels.columns import parse_columns
+from procplan.inputs.labels.readers import read_procedures
+from procplan.inputs.labels.records import read_text
 
 ROWS = [["video", "task", "step", "start", "end"], ["v1", "tea", "boil", 0.5, 90], ["v1", "tea", "sauté", 90, 95]]
 EXPECTED = (Procedure("v1", "tea", ("boil", "sauté"), ((0.5, 90), (90, 95))),)

@@ -1,7 +1,6 @@
 """The rendered site; `make site-test` builds it first."""
 
 import re
-from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
@@ -16,25 +15,40 @@ pytestmark = pytest.mark.skipif(not SITE.is_dir(), reason="run `make docs` first
 
 @pytest.fixture(scope="module")
 def pages():
-    return {path.name: BeautifulSoup(path.read_bytes(), "html.parser") for path in SITE.glob("*.html")}
+    return {path: BeautifulSoup(path.read_bytes(), "html.parser") for path in SITE.rglob("*.html")}
+
+
+def target_of(url, page):
+    path = unquote(url.path)
+    if not path:
+        return page
+    return (SITE / path[1:] if path.startswith("/") else page.parent / path).resolve()
 
 
 def test_every_notebook_is_in_the_sidebar(pages):
-    listed = {Path(link["href"]).name for link in pages["index.html"].select("#quarto-sidebar a[href]")}
+    home = SITE / "index.html"
+    listed = {target_of(urlsplit(link["href"]), home) for link in pages[home].select("#quarto-sidebar a[href]")}
     assert len(pages) == len(NOTEBOOKS) and set(pages) <= listed
 
 
 def test_links_lead_somewhere(pages):
+    anchors = {path: {element["id"] for element in page.select("[id]")} for path, page in pages.items()}
     broken = []
-    for name, page in pages.items():
+    for path, page in pages.items():
         for element in page.select("a[href], img[src], script[src], link[href]"):
             url = urlsplit(element.get("href") or element["src"])
             if url.scheme:
                 continue
-            target = unquote(url.path).removeprefix("./").lstrip("/") or name
-            if not (SITE / target).exists() or (url.fragment and not pages[target].find(id=unquote(url.fragment))):
-                broken.append((name, url.geturl()))
+            target = target_of(url, path)
+            if not target.exists() or (url.fragment and unquote(url.fragment) not in anchors[target]):
+                broken.append((path.name, url.geturl()))
     assert not broken
+
+
+def test_no_page_loads_anything_from_elsewhere(pages):
+    loaded = "script[src], img[src], link[rel=stylesheet]"
+    urls = {element.get("src") or element["href"] for page in pages.values() for element in page.select(loaded)}
+    assert urls and not [url for url in urls if urlsplit(url).netloc]
 
 
 def test_no_litter(pages):
@@ -50,7 +64,7 @@ def test_the_readme_links_to_files_that_exist():
 
 def test_try_it_shows_the_planners_answer(page):
     page.set_viewport_size({"width": 390, "height": 800})
-    page.goto((SITE / "try_it.html").as_uri())
+    page.goto((SITE / "tutorials/try_it.html").as_uri())
     page.select_option("#try-task", "brew tea")
     page.select_option("#try-start", label="boil water")
     page.select_option("#try-goal", label="steep tea")

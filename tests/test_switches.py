@@ -15,17 +15,17 @@ from accelerate.state import AcceleratorState
 from PIL import Image
 
 from procplan import LMPlanner, Query, SkipPlan
-from procplan.captioning import Captioner
-from procplan.data import Corpus, Observations, Procedure
-from procplan.embeddings import SENTENCE_MODEL
-from procplan.language_first import CaptionPlanner
-from procplan.miniatures import miniature_bart, miniature_blip
-from procplan.pipeline import PipelineConfig
-from procplan.planning import Run
-from procplan.retrieval import DoubleRetrieval
-from procplan.simulated import SimulatedFeatures
-from procplan.training import Objective, Recipe, seeded, train
-from procplan.zero_shot import ZeroShot
+from procplan.core.data import Corpus, Observations, Procedure
+from procplan.core.planners import Run
+from procplan.foundations.embeddings import SENTENCE_MODEL
+from procplan.inputs.features.simulated import SimulatedFeatures
+from procplan.learning.miniatures import miniature_bart, miniature_blip
+from procplan.learning.training import Objective, Recipe, seeded, train
+from procplan.methods.language_first.captioning import Captioner
+from procplan.methods.language_first.language_first import CaptionPlanner
+from procplan.methods.language_first.retrieval import DoubleRetrieval
+from procplan.methods.pipeline import PipelineConfig
+from procplan.methods.zero_shot import ZeroShot
 
 WAYS = [
     ("tea", "boil pour steep stir drink"),

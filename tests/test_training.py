@@ -13,10 +13,10 @@ from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from procplan import training
-from procplan.errors import InputError
-from procplan.planning import Run
-from procplan.training import Objective, Recipe, train
+from procplan.core.planners import Run
+from procplan.foundations.errors import InputError
+from procplan.learning import training
+from procplan.learning.training import Objective, Recipe, train
 
 RECIPE = Recipe(epochs=4, batch_size=8, lr=0.05)  # 12 steps
 

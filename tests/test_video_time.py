@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from procplan import InputError, load_corpus
-from procplan.data import Procedure
-from procplan.frames import Clip, every_second, frames_at, load_picture
-from procplan.miniatures import miniature_encoder
-from procplan.observing import observe
-from procplan.videos import VideoFolder
+from procplan.core.data import Procedure
+from procplan.inputs.observing import observe
+from procplan.inputs.pictures.frames import Clip, every_second, frames_at, load_picture
+from procplan.inputs.pictures.videos import VideoFolder
+from procplan.learning.miniatures import miniature_encoder
 
 TEXTURE = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
 FINE = {"qmin": "1", "qmax": "1", "g": "12"}

@@ -10,7 +10,7 @@ from tools.notebooks import ROOT
 
 
 def modules(root: Path) -> dict[str, bytes]:
-    return {path.name: path.read_bytes() for path in (root / "procplan").glob("*.py")}
+    return {str(path.relative_to(root)): path.read_bytes() for path in (root / "procplan").rglob("*.py")}
 
 
 with TemporaryDirectory() as folder:

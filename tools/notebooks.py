@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
-NOTEBOOKS = sorted((ROOT / "nbs").glob("*.ipynb"))
+NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
 Notebook = dict[str, Any]
 
 FOLDED = "#| code-fold: true\n#| code-summary: Set-up\n"
@@ -48,17 +48,22 @@ if "google.colab" in sys.modules:
 STUDY_SET_UP = f"""\
 #| hide
 {SET_UP}
-    if not Path("../results").is_dir():
+    if not Path("../../results").is_dir():
         subprocess.run(["git", "clone", "--depth=1", REPOSITORY, "repository"], check=True)
-        os.chdir("repository/nbs")"""
+        os.chdir("repository/nbs/6_experiments")"""
 
 
 def has_set_up(path: Path) -> bool:
     return "# Set-up." in path.read_text(encoding="utf-8")
 
 
+def name_of(path: Path) -> str:
+    """A notebook's path within nbs/."""
+    return path.relative_to(ROOT / "nbs").as_posix()
+
+
 def is_tutorial(path: Path) -> bool:
-    return path.name.startswith("9") and has_set_up(path)
+    return path.parent.name == "tutorials" and has_set_up(path)
 
 
 def with_repository(notebook: Notebook, name: str, repository: str | None = None) -> Notebook:
@@ -68,7 +73,7 @@ def with_repository(notebook: Notebook, name: str, repository: str | None = None
         repository = settings["DEFAULT"]["repository"]
     cells = [cell for cell in copy.deepcopy(notebook["cells"]) if cell["id"] != "colab-link"]
     [at] = [at for at, cell in enumerate(cells) if "# Set-up." in "".join(cell["source"])]
-    template, imports = (FOLDED + SET_UP, IMPORTS) if name.startswith("9") else (STUDY_SET_UP, "")
+    template, imports = (FOLDED + SET_UP, IMPORTS) if name.startswith("tutorials/") else (STUDY_SET_UP, "")
     cells[at]["source"] = template.format(repository=repository, imports=imports).splitlines(keepends=True)
     if project := repository.removesuffix(".git").partition("github.com/")[2]:
         link = f"[Open in Colab](https://colab.research.google.com/github/{project}/blob/main/nbs/{name})"
@@ -141,7 +146,7 @@ def store_outputs(path: Path) -> None:
 if __name__ == "__main__":
     if sys.argv[1] == "sync":
         for path in filter(has_set_up, NOTEBOOKS):
-            _write(path, with_repository(json.loads(path.read_bytes()), path.name))
+            _write(path, with_repository(json.loads(path.read_bytes()), name_of(path)))
     else:
         from tools.notebooks import store_outputs as importable  # child processes can't import `__main__`'s
 

@@ -1,0 +1,104 @@
+"""The notebooks, the package and the site's sidebar are one tree, and imports point up it."""
+
+import ast
+import json
+import os
+import re
+import sys
+from configparser import ConfigParser
+from importlib import import_module
+from importlib.metadata import packages_distributions
+from importlib.util import resolve_name
+from pathlib import Path
+
+import pytest
+import yaml
+
+from procplan.foundations.released_names import MOVED_MODULES
+from tools.notebooks import NOTEBOOKS, ROOT, name_of
+
+MODULES = [path for path in (ROOT / "procplan").rglob("*.py") if path.stat().st_size and path.stem != "_modidx"]
+LAYERS = {folder.name[2:]: int(folder.name[0]) for folder in (ROOT / "nbs").glob("[0-9]_*")}
+
+
+def dotted(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts)
+
+
+def imports_of(path):
+    """The absolute name of everything that a module imports, in its functions too."""
+    package = dotted(path).rpartition(".")[0]
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def test_the_runner_finds_every_notebook():
+    walked = [Path(folder, name) for folder, _, names in os.walk(ROOT / "nbs") for name in names]
+    assert set(NOTEBOOKS) == {p for p in walked if p.suffix == ".ipynb" and not p.stem.endswith("-checkpoint")}
+    assert len(NOTEBOOKS) > len(MODULES) > 70
+
+
+def test_a_notebook_exports_the_module_of_its_own_path():
+    exported = {}
+    for path in NOTEBOOKS:
+        if found := re.search(r"#\| default_exp ([\w.]+)", path.read_text(encoding="utf-8")):
+            exported[re.sub(r"^\d_", "", name_of(path)).removesuffix(".ipynb").replace("/", ".")] = found[1]
+    assert (exported.pop("package"), exported.pop("main")) == ("__init__", "__main__")
+    assert list(exported) == list(exported.values()) and len(exported) == len(MODULES) - 2
+
+
+def test_each_section_of_the_sidebar_is_a_folder():
+    def pages(contents, folder):
+        own = [entry for entry in contents if isinstance(entry, str)]
+        own += [entry["href"] for entry in contents if isinstance(entry, dict) and "href" in entry]
+        [section_folder] = {Path(page).parent for page in own}
+        assert section_folder.parent == folder
+        inner = [entry["contents"] for entry in contents if isinstance(entry, dict) and "section" in entry]
+        return own + [page for section in inner for page in pages(section, section_folder)]
+
+    sidebar = yaml.safe_load((ROOT / "_quarto.yml").read_bytes())["website"]["sidebar"]
+    assert sorted(pages(sidebar["contents"], Path())) == sorted(map(name_of, NOTEBOOKS))
+
+
+def test_links_between_notebooks_lead_somewhere():
+    broken = []
+    for path in NOTEBOOKS:
+        prose = "".join(
+            "".join(c["source"]) for c in json.loads(path.read_bytes())["cells"] if c["cell_type"] != "code"
+        )
+        for link in re.findall(r"\]\(([\w./]+\.ipynb)", prose):
+            folder = ROOT if link.startswith("nbs/") else path.parent  # the home page is the README too
+            broken += [] if (folder / link).is_file() else [(name_of(path), link)]
+    assert not broken
+
+
+def test_imports_point_to_earlier_layers():
+    assert len(LAYERS) == 8
+    for path in MODULES:
+        own = LAYERS.get(dotted(path).split(".")[1], len(LAYERS))
+        used = {name.split(".")[1] for name in imports_of(path) if name.startswith("procplan.")}
+        assert not {layer for layer in used if LAYERS.get(layer, len(LAYERS)) > own}, dotted(path)
+
+
+def test_every_package_that_is_imported_is_declared():
+    def normal(requirement):
+        return re.sub(r"[-_.]", "-", re.match(r"[\w.-]+", requirement)[0].lower())
+
+    settings = ConfigParser()
+    settings.read(ROOT / "settings.ini", encoding="utf-8")
+    lists = [settings["DEFAULT"][key] for key in ("requirements", "vision_requirements")]
+    declared = set(map(normal, " ".join(lists).split())) | {"h5py"}  # asked for by name, on meeting a MATLAB 7.3 file
+    imported = {name.partition(".")[0] for path in MODULES for name in imports_of(path)}
+    providers = packages_distributions()
+    for package in imported - sys.stdlib_module_names - {"procplan"}:
+        assert declared & set(map(normal, providers[package])), package
+
+
+@pytest.mark.parametrize("released, place", MOVED_MODULES.items())
+def test_a_released_module_name_gives_the_very_same_module(released, place):
+    module = import_module(f"procplan.{released}")
+    assert module is import_module(f"procplan.{place}") and module.__spec__.name == f"procplan.{place}"
