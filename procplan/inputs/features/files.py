@@ -14,13 +14,12 @@ from typing import IO
 
 import numpy as np
 
-from ...foundations.errors import InputError
+from ...foundations.errors import InputError, check_limit
 from .pickles import pickled_arrays
 
 # %% ../../../nbs/2_inputs/features/files.ipynb #6e9b5808
 FEATURE_SUFFIXES = (".npy", ".npz", ".mat")
 _USUAL_KEY = "frames_features"
-_MOST_NUMBERS = 10**9  # four hours of 2,048 columns at 30 rows a second are 885 million
 
 
 def _choose(shapes: Mapping[str, tuple[int, ...]], key: str | None, path: Path) -> str:
@@ -43,8 +42,7 @@ def _choose(shapes: Mapping[str, tuple[int, ...]], key: str | None, path: Path) 
     [name] = names
     if name not in shapes:
         raise InputError(f"{path} has no array of numbers named '{name}'. Its arrays: {listed}.")
-    if math.prod(shapes[name]) > _MOST_NUMBERS:
-        raise InputError(f"{path}: the array has shape {shapes[name]}; the limit is {_MOST_NUMBERS:,} numbers.")
+    check_limit("count of numbers in a feature array", math.prod(shapes[name]), f"{path}, shaped {shapes[name]}")
     return name
 
 # %% ../../../nbs/2_inputs/features/files.ipynb #3a60cb90

@@ -14,7 +14,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from ...foundations.errors import InputError, check_limit, require
+from ...foundations.errors import LIMITS, InputError, check_limit, require
 
 # %% ../../../nbs/2_inputs/pictures/video_files.ipynb #27642985
 class VideoFile:
@@ -129,9 +129,6 @@ def _matroska_size(path: Path) -> int:
     return 0 if size == unknown else size
 
 # %% ../../../nbs/2_inputs/pictures/video_files.ipynb #b427eea1
-_LONGEST_VIDEO = 24 * 3600
-
-
 @contextmanager
 def open_video(path: Path) -> Iterator[VideoFile]:
     "Open a video, and turn whatever goes wrong with it into an `InputError`."
@@ -150,15 +147,15 @@ def open_video(path: Path) -> Iterator[VideoFile]:
 
 @lru_cache(maxsize=2**16)
 def _measured_length(path: Path, size: int, modified: int) -> float:
+    past_any_end = 3600 * LIMITS["length of a video in hours"]
     with open_video(path) as video:
-        length = video.end() if video.seek(_LONGEST_VIDEO) else None
+        length = video.end() if video.seek(past_any_end) else None
     if length is None:  # the index is missing, or points past the end of the file
         with open_video(path) as video:
             length = video.end()
     if length is None or length <= 0:
         raise InputError(f"{path} has no frames. It may be damaged or cut short.")
-    if length > _LONGEST_VIDEO:
-        raise InputError(f"{path} lasts {length / 3600:.0f} hours by its own clock; the limit is 24.")
+    check_limit("length of a video in hours", length / 3600, f"{path}, by its own clock")
     return length
 
 
