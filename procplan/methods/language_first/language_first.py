@@ -74,10 +74,10 @@ class CaptionPlanner(NamedPair):
         worded, ends = [], []
         for query in queries:
             given = [(kind_of(end) == "text", end) for end in (query.start, query.goal)]
-            texts = [best_guess(end) if is_text else captioner.caption(end) for is_text, end in given]
+            texts = [best_guess(end, query.avoid) if is_text else captioner.caption(end) for is_text, end in given]
             ends.append(
                 [
-                    text if is_text else best_guess(captioner.read(text, query))
+                    text if is_text else best_guess(captioner.read(text, query), query.avoid)
                     for (is_text, _), text in zip(given, texts, strict=True)
                 ]
             )
