@@ -26,6 +26,7 @@ website:
     contents:
       - text: Overview
         href: index.ipynb
+      - architecture.ipynb
       - section: Tutorials
         contents:
           - tutorials/try_it.ipynb
@@ -168,6 +169,7 @@ website:
           - 7_front_ends/cli.ipynb
           - 7_front_ends/commands.ipynb
           - 7_front_ends/options.ipynb
+          - 7_front_ends/demo.ipynb
           - 7_front_ends/explorer.ipynb
           - 7_front_ends/plots.ipynb
           - 7_front_ends/lettering.ipynb

@@ -17,6 +17,28 @@ function Link(link)
   return link
 end
 
+-- The README's picture is in nbs/ too.
+function Image(image)
+  image.src = image.src:gsub("^nbs/", "")
+  return image
+end
+
+-- Quarto loads jQuery and require.js from a CDN for any notebook with an HTML output. None of ours needs them.
+function Meta(meta)
+  local includes = meta["header-includes"]
+  if not includes then return nil end
+  meta["header-includes"] = includes:map(function(include)
+    return pandoc.Blocks(include):walk({
+      RawBlock = function(block)
+        block.text = block.text:gsub('<script src="https://cdn[^>]*></script>', "")
+        block.text = block.text:gsub("<script[^>]*>define%('jquery'[^<]*</script>", "")
+        return block
+      end,
+    })
+  end)
+  return meta
+end
+
 -- nbdev spells each type in a signature with its module, which is `__main__` for the page's own.
 function CodeBlock(block)
   if block.classes:includes("cell-code") or not block.text:match("^%s*def ") then return nil end

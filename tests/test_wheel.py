@@ -28,4 +28,4 @@ def test_the_wheel_runs_the_demo(tmp_path):
             [installed / "bin/procplan", "demo"],
         )
     )
-    assert where.startswith(str(installed)) and demo.count("signature") == 2 and "→" in demo
+    assert where.startswith(str(installed)) and demo.count("→") == 12 and "Try next" in demo

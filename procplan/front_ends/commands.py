@@ -281,10 +281,7 @@ def run_features(args: Namespace) -> None:
 
 
 def run_demo(args: Namespace) -> None:
-    corpus = corpus_of(args)
-    if corpus.name == "starter":
-        _say("The starter corpus is model-labelled: these scores show the form of a result, not an accuracy.\n")
-    for planner in (method_class("skip-plan")(epochs=10 if len(corpus) < 1000 else 4), method_class("task-graph")()):
-        _say(f"== {planner.name} on {corpus.name}\n{evaluate(planner.fit(corpus.train, 4), corpus.test)}\n")
-        window = corpus.test.observed_windows(4)[0]
-        _say(f"{planner.plan(*corpus.observations.pair(window), horizon=4, top=3)}\n")
+    from procplan.front_ends.demo import demo
+
+    for line in demo(corpus_of(args)):
+        _say(line)
