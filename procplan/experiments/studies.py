@@ -18,7 +18,7 @@ from ..core.data import Corpus
 from ..core.metrics import METRICS
 from ..foundations.errors import InputError
 from ..inputs.corpora import load_corpus
-from ..scoring.benchmark import Case, Rival, load_folds, measure
+from ..scoring.benchmark import Case, Reference, load_folds, measure
 from ..scoring.results import Results, Row, tables
 
 # %% ../../nbs/6_experiments/studies.ipynb #aa17a704
@@ -48,7 +48,12 @@ class Lab:
         if self.quick and "epochs" in case.settings:
             case = replace(case, settings=case.settings | {"epochs": 1})
         return measure(
-            self.results, case, folds, Rival(against, folds) if against else None, experiment=self.experiment, **labels
+            self.results,
+            case,
+            folds,
+            Reference(against, folds) if against else None,
+            experiment=self.experiment,
+            **labels,
         )
 
     def once(self, key: object, compute: Callable[[], Iterable[Row]]) -> list[Row]:

@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from ..core.data import Corpus, Procedure, Window
+from ..core.endpoints import Reading, best_guess
 from ..core.metrics import Prediction
-from ..core.planners import Reading, best_guess
-from ..core.plans import Query
+from ..core.queries import ResolvedQuery
 from .studies import Lab
 from ..methods.pipeline import Pipeline
 from ..methods.probe import LinearProbe
@@ -41,7 +41,7 @@ def _score_readings(
     for endpoints in ("hard", "uncertain"):
         commit: Any = best_guess if endpoints == "hard" else dict
         queries = [
-            Query(commit(start), commit(goal), w.task, len(w.steps))
+            ResolvedQuery(commit(start), commit(goal), w.task, len(w.steps))
             for (start, goal), w in zip(readings, windows, strict=True)
         ]
         scores = evaluate_queries(planner, queries, truths, planner.protocol, source)

@@ -23,7 +23,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ..core.data import Corpus, Procedure
-from ..core.plans import Query
+from ..core.queries import ResolvedQuery
 from .studies import Lab
 from ..inputs.corpora import load_corpus
 from ..methods.task_graph.task_graph import TaskGraph
@@ -49,7 +49,7 @@ def _seconds(work: Callable[[], Any]) -> float:
 
 def _graph_speed(lab: Lab) -> Iterator[Row]:
     corpus = lab.corpus("crosstask")
-    every = [Query(w.steps[0], w.steps[-1], w.task, 4) for w in corpus.test.windows(4)]
+    every = [ResolvedQuery(w.steps[0], w.steps[-1], w.task, 4) for w in corpus.test.windows(4)]
 
     def fitted(counted: bool) -> TaskGraph:
         planner = TaskGraph().fit(corpus.train)

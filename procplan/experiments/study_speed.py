@@ -22,7 +22,7 @@ import torch
 from transformers import GenerationConfig
 
 from ..core.data import Corpus
-from ..core.plans import Query
+from ..core.queries import ResolvedQuery
 from . import study_scale
 from .studies import Lab
 from .study_scale import hardware
@@ -114,7 +114,7 @@ def _prompt_batch(planner: LMPlanner, requests: Sequence[Request]) -> Any:
     )
 
 
-def plain_decoding(planner: LMPlanner, queries: Sequence[Query]) -> list[tuple[str, ...]]:
+def plain_decoding(planner: LMPlanner, queries: Sequence[ResolvedQuery]) -> list[tuple[str, ...]]:
     "The middle steps for each query, from `generate`."
     spelling, plans = planner.spelling, []
     tokens = {
@@ -146,7 +146,7 @@ def plain_decoding(planner: LMPlanner, queries: Sequence[Query]) -> list[tuple[s
 def decoding(lab: Lab) -> None:
     def compute() -> Iterator[Row]:
         planner = _pretrained(lab, corpus := lab.corpus("crosstask"))
-        every = [Query(w.steps[0], w.steps[-1], w.task, 4) for w in corpus.test.windows(4)]
+        every = [ResolvedQuery(w.steps[0], w.steps[-1], w.task, 4) for w in corpus.test.windows(4)]
         for name, queries in {"all": every, "distinct": list(dict.fromkeys(every))}.items():
             plain, ours = partial(plain_decoding, planner, queries), partial(planner.answer_all, queries)
             yield race(
@@ -172,7 +172,7 @@ def _lm_epoch(lab: Lab) -> Iterator[Row]:
     whole = objective(None).scale
     task = None if torch.cuda.is_available() else min(corpus.tasks, key=lambda task: abs(objective(task).scale - whole))
     ours, kept = objective(task), [w for w in corpus.train.windows(3) if task in (None, w.task)]
-    windows = [(planner.request(Query(w.steps[0], w.steps[-1], w.task, 3)), w.steps[1:2]) for w in kept]
+    windows = [(planner.request(ResolvedQuery(w.steps[0], w.steps[-1], w.task, 3)), w.steps[1:2]) for w in kept]
 
     def plain(indices: torch.Tensor) -> torch.Tensor:
         requests, plans = zip(*(windows[at] for at in indices), strict=True)

@@ -15,7 +15,7 @@ import numpy as np
 
 from ..core.calibration import calibration_error
 from ..core.data import Corpus, stable_hash
-from ..core.plans import Query
+from ..core.queries import ResolvedQuery
 from .studies import Lab
 from ..foundations.registry import method_class
 from ..methods.task_graph.task_graph import TaskGraph
@@ -46,7 +46,7 @@ def cross_validate(corpus: Corpus, method: str, settings: dict[str, Any]) -> Ite
         planner = method_class(method)(**settings).fit(replace(corpus, procedures=rest))
         for horizon in HORIZONS:
             windows = replace(corpus, procedures=held).windows(horizon)
-            answers = planner.answer_all([Query(w.steps[0], w.steps[-1], w.task, horizon) for w in windows])
+            answers = planner.answer_all([ResolvedQuery(w.steps[0], w.steps[-1], w.task, horizon) for w in windows])
             outcomes[horizon] += [
                 (a[0].probability, a[0].steps == w.steps) for a, w in zip(answers, windows, strict=True)
             ]
@@ -77,7 +77,7 @@ def _blended_validation(folds: Sequence[Corpus], probe_c: float) -> Iterator[Row
         pairs = np.array([corpus.observations.pair(window) for window in windows])
         blended = pairs + rng.uniform(0, 0.8, (len(pairs), 2, 1, 1)) * (rng.permutation(pairs) - pairs)
         hits += [
-            graph.answer(Query(s, g, w.task, len(w.steps)))[0].steps == w.steps
+            graph.answer(ResolvedQuery(s, g, w.task, len(w.steps)))[0].steps == w.steps
             for (s, g), w in zip(blended, windows, strict=True)
         ]
     yield {"probe_c": probe_c, "sr": 100 * sum(hits) / len(hits)}
