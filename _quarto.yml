@@ -131,13 +131,14 @@ website:
               - 4_methods/language_first/captioning.ipynb
           - section: The task graph
             contents:
-              - 4_methods/task_graph/task_graph.ipynb
+              - 4_methods/task_graph/index.ipynb
               - 4_methods/task_graph/chains.ipynb
               - 4_methods/task_graph/lattice.ipynb
               - 4_methods/task_graph/search.ipynb
               - 4_methods/task_graph/posterior.ipynb
               - 4_methods/task_graph/conditioning.ipynb
               - 4_methods/task_graph/counting.ipynb
+              - 4_methods/task_graph/task_graph.ipynb
           - 4_methods/pipeline.ipynb
           - 4_methods/probe.ipynb
           - 4_methods/zero_shot.ipynb
