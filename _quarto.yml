@@ -75,6 +75,7 @@ website:
               - 2_inputs/labels/readers.ipynb
               - 2_inputs/labels/columns.ipynb
               - 2_inputs/labels/layouts.ipynb
+              - 2_inputs/labels/headerless.ipynb
               - 2_inputs/labels/framewise.ipynb
               - 2_inputs/labels/elan.ipynb
               - 2_inputs/labels/via.ipynb

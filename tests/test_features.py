@@ -229,6 +229,27 @@ def test_fifteen_rows_a_second_show_what_one_does(tea, tmp_path):
     assert np.array_equal(table(tea, dense, rate=15), table(tea, tea.features))
 
 
+def videos_that_run_on(folder, rate):
+    """Thirty videos, which last from 1 to 2 times as long as their steps."""
+    procedures = [two_steps(f"v{n}", 40 + 7 * n % 50) for n in range(30)]
+    for procedure, run_on in zip(procedures, np.geomspace(1, 2, 30), strict=True):
+        numbered(folder, procedure.video, math.ceil(procedure.spans[-1][1] * run_on * rate))
+    return procedures
+
+
+@pytest.mark.parametrize("rate", [0.5, 0.8, 1, 1.25, 25 / 16, 30 / 16, 3])
+def test_any_other_rate_is_named_though_the_videos_run_on(tmp_path, rate, caplog):
+    FeatureFolder(videos_that_run_on(tmp_path, rate), tmp_path)
+    assert ("--feature-rate" in caplog.text) == (rate != 1)
+
+
+def test_fifteen_rows_a_second_are_refused_though_the_videos_run_on(tmp_path):
+    procedures = videos_that_run_on(tmp_path, 15)
+    with pytest.raises(InputError, match="far longer than the labels.*--feature-rate"):
+        FeatureFolder(procedures, tmp_path)
+    assert not FeatureFolder(procedures, tmp_path, rate=15).short
+
+
 def test_times_that_are_frame_numbers(tmp_path):
     procedures = [two_steps(f"v{n}", 80) for n in range(5)]
     for procedure in procedures:

@@ -241,7 +241,7 @@ def test_a_video_labelled_twice_is_refused(tmp_path):
     assert [p.video for p in read_procedures(tmp_path, columns={"video": "file"})] == ["ana", "ben"]
 
 
-@pytest.mark.parametrize("text", ["boil,0,4\npour,4,9\n", "0.0\t4.0\tboil\n4.0\t9.0\tpour\n", "1-30 SIL\n31-90 boil\n"])
+@pytest.mark.parametrize("text", ["boil,0\npour,4\n", "0 4 boil\n4 9 pour\n", "1-30 SIL\n31-90 boil\n"])
 def test_other_timed_lines_are_not_frames(tmp_path, text):
     write(tmp_path / "v1.txt", text)
     with pytest.raises(InputError, match="one label a line"):
@@ -270,6 +270,60 @@ def test_a_folder_of_tables(tmp_path, caplog):
         read_procedures(tmp_path)
     [found] = read_procedures(tmp_path, columns={"step": "what"})
     assert found.video == "v1" and "If they are frames" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "name, text",
+    [
+        ("v1.csv", "boil,0,1.5\npour,4,9\n"),
+        ("v1.csv", "boil;0;1,5;\r\n\r\npour;4;9;\r\n"),
+        ("v1.txt", "pour,4,9\nboil,0,1.5\n"),
+        ("v1.txt", "0.000000\t1.500000\tboil\n4.000000\t9.000000\tpour\n"),
+    ],
+)
+def test_a_table_with_no_header(tmp_path, caplog, name, text):
+    write(tmp_path / name, text)
+    for path in (tmp_path, tmp_path / name):
+        [found] = read_procedures(path)
+        assert (found.video, found.steps, found.spans) == ("v1", ("boil", "pour"), ((0, 1.5), (4, 9)))
+    assert "has no header, and is read as" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("boil,0,4\npour,4,9\nstir,9,soon\n", "line 3: 'soon' is no time"),
+        ("boil,0,4\npour,4,9\nstir,9,12,Ana\n", "line 3 has more cells"),
+        ("1,0,4\n2,4,9\n", "has no header, add one"),
+        ("v1,boil,0,4\nv1,pour,4,9\n", "has no header, add one"),
+    ],
+)
+def test_a_table_with_no_header_is_refused_with_the_cause(tmp_path, text, message):
+    write(tmp_path / "v1.csv", text)
+    with pytest.raises(InputError, match=message):
+        read_procedures(tmp_path)
+
+
+def two_times(path, *pairs):
+    write(path, table([["steps", "", clock(first), clock(second), "boil"] for first, second in pairs], "\t"))
+    return read_procedures(path)[0].spans
+
+
+@pytest.mark.parametrize("pairs", [[(1, 4), (6, 2)], [(0, 4), (4, 5), (9, 1)], [(4, 3), (9, 4)]])
+def test_elans_durations_are_not_taken_for_ends(tmp_path, pairs):
+    with pytest.raises(InputError, match="one may be the duration"):
+        two_times(tmp_path / "v1.txt", *pairs)
+
+
+@pytest.mark.parametrize("pairs, ambiguous", [(((1, 4), (5, 9)), True), (((2, 4), (5, 9)), False)])
+def test_elans_two_times_are_begin_and_end(tmp_path, caplog, pairs, ambiguous):
+    assert two_times(tmp_path / "v1.txt", *pairs) == pairs
+    assert ("If the second is the duration" in caplog.text) == ambiguous
+
+
+def test_elans_header_names_a_duration(tmp_path):
+    write(tmp_path / "v1.txt", "Begin Time - msec\tDuration - msec\tsteps\n1000\t4000\tboil\n6000\t500\tpour\n")
+    assert read_procedures(tmp_path)[0].spans == ((1, 5), (6, 6.5))
 
 
 def test_a_folders_warnings_are_few(tmp_path, caplog):

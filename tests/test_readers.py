@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from openpyxl import Workbook
 
-from procplan import InputError, Procedure
+from procplan import InputError, Procedure, load_corpus
 from procplan.foundations.errors import LIMITS
 from procplan.inputs.labels import tables
 from procplan.inputs.labels.columns import parse_columns
@@ -200,3 +200,13 @@ def test_class_numbers_take_their_names(tmp_path, labels, place):
     (tmp_path / place).write_text("0 background\n1 boil water\n2 pour\n")
     [found] = read_procedures(tmp_path, fps=1)
     assert (found.steps, found.spans) == (("boil water", "pour"), ((1, 2), (3, 4)))
+
+
+def test_a_folder_named_like_a_benchmark_is_mentioned(tmp_path, monkeypatch, public_data, caplog):
+    (tmp_path / "niv").mkdir()
+    (tmp_path / "niv/v1.csv").write_text("boil,0,4\n")
+    monkeypatch.setenv("PROCPLAN_DATA", str(public_data.resolve()))
+    monkeypatch.chdir(tmp_path)
+    assert len(load_corpus("niv")) == 142
+    assert "write ./niv" in caplog.text
+    assert len(load_corpus("./niv")) == 1

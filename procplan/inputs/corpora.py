@@ -33,7 +33,10 @@ def is_named(source: str | Path) -> bool:
 def _read_named(
     name: str, columns: Mapping[str, str] | None, fps: float | None, group: str | None
 ) -> tuple[Procedure, ...]:
-    procedures = starter_procedures() if name == "starter" else read_benchmark(name, benchmark_folder(name))
+    folder = None if name == "starter" else benchmark_folder(name)
+    if folder and Path(name).exists() and not folder.samefile(name):
+        log.warning(f"Reading the benchmark {name}. For your own folder of that name, write ./{name}")
+    procedures = read_benchmark(name, folder) if folder else starter_procedures()
     if group and not procedures[0].group:
         raise InputError(f"{name} has no column to group by. Use --group-pattern on the videos' names.")
     for flag, value in {"--columns": columns, "--fps": fps, "--group": group}.items():

@@ -186,7 +186,7 @@ def _gather(
         if own:
             notes.append(
                 f"{len(own)} short file(s), such as {next(iter(own.values()))}, end before their steps do. "
-                "The last row is repeated."
+                "The last row is repeated. If they aren't cut short, give the true rows a second with --feature-rate."
             )
         relative_length = np.median([survey.seconds[p] / surveys[0].seconds[p] for p in kept])
         if not 0.8 < relative_length < 1.25:

@@ -10,16 +10,16 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...core.data import Procedure
 from ...foundations.errors import InputError
 
 # %% ../../../nbs/2_inputs/features/timing.ipynb #c0fef4d2
 def rows_around(
-    times: Any,  # In seconds; infinity is the video's end
+    times: ArrayLike,  # In seconds; infinity is the video's end
     length: int,  # Rows in the file
     rate: float = 1,  # Rows a second
 ) -> np.ndarray:  # (*times.shape, 3)
@@ -124,7 +124,8 @@ def time_axis(
     return 0, None
 
 # %% ../../../nbs/2_inputs/features/timing.ipynb #d305486c
-_ENOUGH_FILES = 5
+_ENOUGH_FILES = 5  # to judge by their quartiles
+_MANY_FILES = 20  # to judge by the tenth that run on least
 
 
 def _in_proportion(ratios: np.ndarray, procedures: Sequence[Procedure]) -> bool:
@@ -146,14 +147,16 @@ def _check_a_row_a_second(lengths: Mapping[Procedure, int], where: object) -> st
     ratios = _rows_a_second(lengths)
     if not len(ratios):
         return None
-    low, median, high = np.percentile(ratios, [25, 50, 90])
+    lowest, low, median, high = np.percentile(ratios, [10, 25, 50, 90])
+    are_many = len(ratios) >= _MANY_FILES
     in_proportion = _in_proportion(ratios, list(lengths))
     estimate = ratios[ratios >= 0.75 * median].min()  # the video that runs on least, of those not cut short
     finding = f"about {estimate:.3g} rows for each labelled second, and a row is read as one second"
     advice = "Give the true rows a second with --feature-rate"
-    if low >= (1.8 if len(ratios) > 2 else 3.5) or (in_proportion and low >= 1.4):
+    most_are_long = low >= (1.8 if len(ratios) > 2 else 3.5)
+    if most_are_long or (in_proportion and low >= 1.4) or (are_many and lowest >= 1.25):
         message = f"the arrays are far longer than the labels, with {finding}. {advice} (1 if the videos just run on)."
-        certain = in_proportion and low >= 3
+        certain = (in_proportion and low >= 3) or (are_many and lowest >= 5)
     elif median < 0.7:
         message = f"the arrays are far shorter than the labels, with {finding}. {advice} (1 if they are cut short). "
         message += frame_number_advice(list(lengths), 1 / estimate)
@@ -205,7 +208,7 @@ def fit_timing(
     where: object = "Features",  # The folder, for messages
 ) -> Timing:
     "Decide how a folder's arrays are laid out in time."
-    axis, doubt = time_axis(shapes, rate)
+    axis, axis_warning = time_axis(shapes, rate)
     lengths = {procedure: shape[axis] for procedure, shape in shapes.items()}
     untimed = not all(procedure.spans for procedure in shapes)
     if untimed or (rate is None and _has_a_row_a_label(lengths)):
@@ -215,6 +218,6 @@ def fit_timing(
         misfit = _check_a_row_a_second(lengths, where) if rate is None else None
         if misfit:
             timing.warnings.append(misfit)
-    if doubt:
-        timing.warnings.append(doubt)
+    if axis_warning:
+        timing.warnings.append(axis_warning)
     return timing

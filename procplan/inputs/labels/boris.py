@@ -7,10 +7,9 @@ __all__ = ['HEADER_NAMES', 'is_boris_project', 'read_boris_project', 'is_boris_t
 
 # %% ../../../nbs/2_inputs/labels/boris.ipynb #5ff13dea
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -18,6 +17,7 @@ from ...foundations.errors import InputError, log
 from ...foundations.matching import name_key
 from .columns import Columns, field_key
 from .drafts import Segment, clean_name
+from .records import Json, Record
 from .tables import Table, is_blank, parse_seconds
 from .tiers import Labelling, as_written_by, media_name
 
@@ -28,9 +28,9 @@ class _Event:
     subject: str
     behavior: str
     modifiers: tuple[str, ...]
-    time: Any
+    time: object
     status: str  # START, STOP, POINT; STATE with a stop time; TOGGLE for a start or a stop, whichever is due
-    stop: Any = None
+    stop: object = None
 
 
 @dataclass
@@ -39,16 +39,16 @@ class _Observation:
     name: str
     files: list[str]  # of the first player
     offset: float
-    variables: dict[str, Any]
+    variables: Mapping[str, object]
     events: list[_Event] = field(default_factory=list)
 
 
-def _modifiers(cells: Sequence[Any]) -> tuple[str, ...]:
+def _modifiers(cells: Sequence[object]) -> tuple[str, ...]:
     parts = (part.strip() for cell in cells for part in str(cell or "").split("|"))
     return tuple(part for part in parts if part not in ("", "None"))
 
 
-def _offset(value: Any, where: str) -> float:
+def _offset(value: object, where: str) -> float:
     text = str(value or "").strip().replace(",", ".")
     seconds = parse_seconds(text.removeprefix("-"), f"{where}, time offset") or 0
     return -seconds if text.startswith("-") else seconds
@@ -57,7 +57,7 @@ def _offset(value: Any, where: str) -> float:
 def _paired(events: Sequence[_Event]) -> list[_Event]:
     "The events, with each state's start and stop as one."
     paired = []
-    running: dict[tuple, _Event] = {}
+    running: dict[tuple[str, ...], _Event] = {}
     for event in events:
         key = tuple(map(name_key, (event.subject, event.behavior, *event.modifiers)))
         if event.status in ("STOP", "TOGGLE") and key in running:
@@ -84,7 +84,7 @@ def _labellings(observation: _Observation, columns: Columns) -> list[Labelling]:
     subjects = {name_key(event.subject): event.subject for event in reversed(events)}
     labellings = {}
     for key, subject in sorted(subjects.items()) or [("", "")]:
-        attributes = observation.variables | {"Observation id": observation.name, "Subject": subject}
+        attributes = {**observation.variables, "Observation id": observation.name, "Subject": subject}
         labelling = Labelling(observation.where, video, attributes=attributes, offset=-observation.offset)
         labelling.person = ("subject", subject or "No focal subject")
         labelling.alias = observation.name
@@ -108,7 +108,7 @@ class _SavedObservation(msgspec.Struct):
     type: str = "MEDIA"
     file: dict[str, list[str]] | list[str] = []
     offset: float | None = msgspec.field(name="time offset", default=None)
-    independent_variables: dict[str, Any] = {}
+    independent_variables: Record = {}
 
 
 class _Behavior(msgspec.Struct):
@@ -121,11 +121,11 @@ class _Project(msgspec.Struct):
     behaviors_conf: dict[str, _Behavior]
 
 
-def is_boris_project(value: Any) -> bool:
+def is_boris_project(value: object) -> bool:
     return isinstance(value, dict) and {"observations", "behaviors_conf"} <= value.keys()
 
 
-def read_boris_project(value: Any, path: Path, columns: Columns) -> list[Labelling]:
+def read_boris_project(value: Json, path: Path, columns: Columns) -> list[Labelling]:
     "The observations in a project."
     project = as_written_by("BORIS", value, _Project, path)
     is_state = {name_key(each.code): "state" in name_key(each.type) for each in project.behaviors_conf.values()}
@@ -157,7 +157,7 @@ def is_boris_table(header: Sequence[str]) -> bool:
     return has_times and "behavior" in keys and bool(keys & {"behaviortype", "mediafilepath"})
 
 
-def _first_player(source: Any) -> list[str]:
+def _first_player(source: object) -> list[str]:
     "The files in a cell such as `player #1:a.mp4;b.mp4|player #2:c.mp4`."
     files = re.sub(r"^\s*player #\d+:", "", str(source).split("|")[0], flags=re.IGNORECASE).split(";")
     return [file for file in files if file.strip() not in ("", "NA", "LIVE")]

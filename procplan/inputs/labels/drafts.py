@@ -13,13 +13,14 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 from ...core.data import FrameLabels, Procedure
 from ...foundations.errors import InputError, check_limit, log
 from ...foundations.matching import INVISIBLE, name_key
-from .tables import has_decimal_commas, is_blank, parse_seconds
+from .tables import could_be_thousands, has_decimal_commas, is_blank, parse_seconds
 
 # %% ../../../nbs/2_inputs/labels/drafts.ipynb #0cdfe5e9
 Unit = Literal["seconds", "milliseconds", "minutes", "frames", "unstated"]
@@ -30,10 +31,10 @@ class Segment:
     "One step as a file has it."
 
     where: str
-    name: Any
-    start: Any = None
-    end: Any = None
-    duration: Any = None
+    name: object
+    start: object = None
+    end: object = None
+    duration: object = None
 
 
 @dataclass
@@ -45,8 +46,8 @@ class Draft:
     task: str | None = None
     steps: list[Segment] = field(default_factory=list)
     unit: Unit = "unstated"  # of the times
-    splits: list[tuple[str, Any]] = field(default_factory=list)  # each value, and where it stands
-    groups: list[tuple[str, Any]] = field(default_factory=list)
+    splits: list[tuple[str, object]] = field(default_factory=list)  # where each value stands, and the value
+    groups: list[tuple[str, object]] = field(default_factory=list)
     alias: str | None = None
     frames: FrameLabels | None = None
     offset: float = 0  # seconds to add to the times
@@ -64,14 +65,23 @@ def visible_text(text: str) -> str:
     return INVISIBLE.sub("", text)
 
 
-def clean_name(value: Any, what: str, where: str) -> str:
-    "A video's, task's, step's or group's name, as one line of text."
+@lru_cache(maxsize=4096)  # a table has the same few names on row after row
+def _one_line(text: str) -> str:
+    return " ".join(visible_text(unicodedata.normalize("NFC", text)).split())
+
+
+def _as_text(value: object, what: str, where: str) -> str:
     if isinstance(value, float) and value.is_integer():  # a spreadsheet's 7 is 7.0
-        value = int(value)
-    if isinstance(value, bool | list | dict) or value != value:
+        return str(int(value))
+    is_nan = isinstance(value, float) and math.isnan(value)
+    if is_nan or isinstance(value, bool | list | dict):
         raise InputError(f"{where}: the {what} must be text, not {value!r:.60}.")
-    text = unicodedata.normalize("NFC", "" if value is None else str(value))
-    text = " ".join(visible_text(text).split())
+    return "" if value is None else str(value)
+
+
+def clean_name(value: object, what: str, where: str) -> str:
+    "A video's, task's, step's or group's name, as one line of text."
+    text = _one_line(value if isinstance(value, str) else _as_text(value, what, where))
     if _ERROR_VALUE.fullmatch(text):
         raise InputError(f"{where}: the {what} is missing: {text} is a spreadsheet's error. Type it again, as text.")
     if not text or text.upper() == "N/A":
@@ -131,7 +141,7 @@ def is_split_name(name: str) -> bool:
     return name_key(name) in _SPLITS
 
 
-def _split_name(value: Any, where: str) -> str:
+def _split_name(value: object, where: str) -> str:
     key = name_key(str(value))
     if key not in _SPLITS:
         raise InputError(f"{where}: the split is '{value}'. Write train, validation or test.")
@@ -189,13 +199,13 @@ def _drop_skipped(drafts: list[Draft]) -> None:
             draft.steps = [step for step in draft.steps if not was_skipped(step)]
 
 
-def _is_clock_time(time: Any) -> bool:
+def _is_clock_time(time: object) -> bool:
     if isinstance(time, str):
         return ":" in time or "s" in time.lower()
     return isinstance(time, datetime.time | datetime.timedelta)
 
 
-def _times(drafts: Iterable[Draft]) -> list[Any]:
+def _times(drafts: Iterable[Draft]) -> list[object]:
     return [time for draft in drafts for step in draft.steps for time in (step.start, step.end, step.duration)]
 
 
@@ -206,7 +216,7 @@ def _settle_units(drafts: list[Draft], path: Path, fps: float | None) -> None:
         for draft in unstated:
             draft.unit = "frames"
     for draft in drafts:
-        if any(map(_is_clock_time, _times([draft]))):
+        if draft.unit not in ("seconds", "unstated") and any(map(_is_clock_time, _times([draft]))):
             draft.unit = "seconds"
     in_frames = [draft for draft in drafts if draft.unit == "frames"]
     if fps and len(in_frames) < len(drafts):
@@ -239,7 +249,7 @@ def _refuse_thousands(draft: Draft) -> None:
     "In seconds `90.000` is ninety, but in milliseconds it is as likely ninety thousand."
     for step in draft.steps:
         for time in (step.start, step.end, step.duration):
-            if isinstance(time, str) and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", time.strip()):
+            if isinstance(time, str) and could_be_thousands(time):
                 raise InputError(f"{step.where}: the time '{time}' is ambiguous. Write it as whole milliseconds.")
 
 

@@ -8,18 +8,22 @@ __all__ = ['HEADER_NAMES', 'read_eaf', 'is_elan_text', 'read_elan_text', 'is_ela
 # %% ../../../nbs/2_inputs/labels/elan.ipynb #8103da13
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...foundations.errors import InputError, log
 from .columns import field_key
 from .drafts import Segment, Unit
 from .records import check_file
-from .tables import Rows, Table, is_blank
+from .tables import Table, TextRows, is_blank, parse_seconds
 from .tiers import Labelling, media_name
 
+if TYPE_CHECKING:
+    from pympi import Eaf
+
 # %% ../../../nbs/2_inputs/labels/elan.ipynb #3104141e
-def _add_tiers(labelling: Labelling, eaf: Any) -> None:
+def _add_tiers(labelling: Labelling, eaf: "Eaf") -> None:
     slots: dict[str, tuple[str, str]] = {}  # each annotation's first and last time slot
     parents: dict[str, str] = {}
     for aligned, referring, *_ in eaf.tiers.values():
@@ -70,6 +74,7 @@ class _Row(NamedTuple):
     end: str
     label: str
     file: str
+    has_duration: bool  # with all three times, there is no doubt which is which
 
 
 def _row(written: Sequence[str]) -> _Row | None:
@@ -91,29 +96,53 @@ def _row(written: Sequence[str]) -> _Row | None:
     for form in _TIME_FORMATS:
         times = [cell.replace(",", ".") for cell in cells[first:] if form.fullmatch(cell)]
         if len(times) in (2, 3):  # the third is the duration
-            return _Row(cells[0], cells[1] if first == 2 else "", times[0], times[1], label, file)
+            participant = cells[1] if first == 2 else ""
+            return _Row(cells[0], participant, times[0], times[1], label, file, has_duration=len(times) == 3)
     return None
 
 
-def _without_notes(rows: Rows) -> Rows:
+def _without_notes(rows: TextRows) -> TextRows:
     return [(line, cells) for line, cells in rows if not cells[0].startswith("#")]
 
 
-def is_elan_text(first_rows: Rows) -> bool:
+def is_elan_text(first_rows: TextRows) -> bool:
     "Whether most of a file's first rows are those of ELAN's export, with labels."
     rows = [_row(cells) for _, cells in _without_notes(first_rows)]
     return sum(map(bool, rows)) >= len(rows) / 2 and any(row and row.label for row in rows)
 
 
-def _of_file(labellings: dict[str, Labelling], file: Any, path: Path) -> Labelling:
+def _is_possible(spans: list[tuple[float, float]]) -> bool:
+    "Whether one tier could hold these begins and ends."
+    times = [time for span in sorted(spans) for time in span]
+    return all(earlier <= later + 1e-6 for earlier, later in pairwise(times))
+
+
+def _two_times(segment: Segment) -> tuple[float, float]:
+    return parse_seconds(segment.start, segment.where) or 0, parse_seconds(segment.end, segment.where) or 0
+
+
+def _check_two_times(labellings: list[Labelling], path: Path) -> None:
+    tiers = [list(map(_two_times, segments)) for each in labellings for segments in each.tiers.values()]
+    advice = "export it again with the begin time, end time and duration all ticked."
+    if not all(map(_is_possible, tiers)):
+        raise InputError(
+            f"{path}: as begin and end, its two times overlap or run backwards, so one may be the duration. "
+            f"To be read, {advice}"
+        )
+    if all(_is_possible([(begin, begin + duration) for begin, duration in tier]) for tier in tiers):
+        log.warning(f"{path}: read its two times as begin and end. If the second is the duration, {advice}")
+
+
+def _of_file(labellings: dict[str, Labelling], file: object, path: Path) -> Labelling:
     video = path.stem if is_blank(file) else media_name(str(file))
     return labellings.setdefault(video, Labelling(str(path), video))
 
 
-def read_elan_text(rows: Rows, path: Path) -> list[Labelling]:
+def read_elan_text(rows: TextRows, path: Path) -> list[Labelling]:
     "The tiers of an export that has a row for each annotation."
     labellings: dict[str, Labelling] = {}
     participants: dict[str, set[str]] = {}
+    has_durations = True
     for line, cells in _without_notes(rows):
         where = f"{path}, line {line}"
         row = _row(cells)
@@ -124,18 +153,24 @@ def read_elan_text(rows: Rows, path: Path) -> list[Labelling]:
         labelling = _of_file(labellings, row.file, path)
         labelling.add(row.tier, Segment(where, row.label, row.begin, row.end))
         participants.setdefault(labelling.video, set()).add(row.participant)
+        has_durations &= row.has_duration
+    if not has_durations:
+        _check_two_times(list(labellings.values()), path)
     for video, names in participants.items():
         labellings[video].attributes["participant"] = "+".join(sorted(filter(None, names)))
     return list(labellings.values())
 
-# %% ../../../nbs/2_inputs/labels/elan.ipynb #2d247cc2
+# %% ../../../nbs/2_inputs/labels/elan.ipynb #a1ab343c
 _UNIT_OF_FORMAT: dict[str, Unit] = {"hhmmssms": "seconds", "ssmsec": "seconds", "msec": "milliseconds"}
-HEADER_NAMES = {edge + form for edge in ("begintime", "endtime") for form in _UNIT_OF_FORMAT}
+HEADER_NAMES = {edge + form for edge in ("begintime", "endtime", "duration") for form in _UNIT_OF_FORMAT}
 
 
 def _time_format(header: Sequence[str]) -> str | None:
     keys = set(map(field_key, header))
-    return next((form for form in _UNIT_OF_FORMAT if {f"begintime{form}", f"endtime{form}"} <= keys), None)
+    for form in _UNIT_OF_FORMAT:
+        if f"begintime{form}" in keys and keys & {f"endtime{form}", f"duration{form}"}:
+            return form
+    return None
 
 
 def is_elan_table(header: Sequence[str]) -> bool:
@@ -155,7 +190,9 @@ def read_elan_table(table: Table) -> list[Labelling]:
         labelled = [at for at in tiers if not is_blank(cells[at])]
         if not labelled:
             log.warning(f"{where}: left out a segment with no label.")
+        end = row.get(f"endtime{form}")
+        duration = row[f"duration{form}"] if end is None else None
         for at in labelled:
-            labelling.add(tiers[at], Segment(where, cells[at], row[f"begintime{form}"], row[f"endtime{form}"]))
+            labelling.add(tiers[at], Segment(where, cells[at], row[f"begintime{form}"], end, duration))
             labelling.units[tiers[at]] = _UNIT_OF_FORMAT[form]
     return list(labellings.values())

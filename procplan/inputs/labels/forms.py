@@ -19,6 +19,7 @@ from .chapters import chapter_draft, is_chapter_list
 from .columns import COLUMNS, Columns, field_key, listed
 from .drafts import Draft
 from .framewise import repeats_a_line
+from .headerless import headerless_drafts, implied_header
 from .layouts import json_drafts, table_drafts
 from .records import json_values, read_text
 from .subtitles import is_subtitles, subtitle_draft
@@ -89,13 +90,20 @@ def _open_text(path: Path, columns: Columns, default_video: str | None) -> Label
     known = _header_names(columns)
     separator, rows = first_rows(text, path, known)
     has_header = any(len({field_key(cell) for cell in cells} & known) > 1 for _, cells in rows)
-    if not has_header and elan.is_elan_text(rows):
+    if has_header:
+        return _open_table(load_table(path, known, text), columns, default_video)
+
+    if elan.is_elan_text(rows):
         return LabelFile(path, "export", lambda: elan.read_elan_text(all_rows(text, separator, path), path))
-    if not has_header and "start" not in columns.given and is_chapter_list(text):
+    if "start" not in columns.given and is_chapter_list(text):
         return _one_video(chapter_draft, text, path, columns, "a chapter list")
-    if not has_header and default_video and path.suffix.lower() == ".txt":
-        return LabelFile(path, "frames" if repeats_a_line(text) else "list", list)  # these are read together
-    if not has_header and len(rows) > 1 and repeats_a_line(text) and all(len(cells) == 1 for _, cells in rows):
+    repeats = repeats_a_line(text)
+    implied = None if repeats else implied_header(text, path)
+    if implied:
+        return LabelFile(path, "table", lambda: headerless_drafts(text, path, *implied, columns))
+    if default_video and path.suffix.lower() == ".txt":
+        return LabelFile(path, "frames" if repeats else "list", list)  # these are read together
+    if repeats and len(rows) > 1 and all(len(cells) == 1 for _, cells in rows):
         raise InputError(f"{path} looks like the frame-wise labels of one video. Give the folder that holds them all.")
     return _open_table(load_table(path, known, text), columns, default_video)
 

@@ -9,6 +9,7 @@ __all__ = ['BACKGROUND', 'read_mapping', 'repeats_a_line', 'framewise_drafts']
 import re
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import groupby, pairwise
 from pathlib import Path
 
@@ -46,10 +47,19 @@ def read_mapping(path: Path) -> dict[float, str]:
     return names
 
 
-def _name_classes(drafts: list[Draft], folder: Path) -> None:
-    steps = [step for draft in drafts for step in draft.steps]
-    numbered = sum(bool(_CLASS_NUMBER.fullmatch(step.name)) for step in steps)
-    if numbered <= len(steps) / 2:
+@dataclass
+class _Run:
+    "Neighbouring frames with one label."
+
+    where: str
+    label: str
+    start: int
+    end: int  # the frame after its last
+
+
+def _name_classes(runs: list[_Run], folder: Path) -> None:
+    numbered = sum(bool(_CLASS_NUMBER.fullmatch(run.label)) for run in runs)
+    if numbered <= len(runs) / 2:
         return
     beside = (path for place in (folder, folder.resolve().parent) for path in sorted(place.glob("*.[tT][xX][tT]")))
     mapping = next((path for path in beside if path.stem.lower() == "mapping"), None)
@@ -57,11 +67,11 @@ def _name_classes(drafts: list[Draft], folder: Path) -> None:
         log.warning(f"{folder}: the labels are numbers. Name them in a mapping.txt, with lines such as '0 background'.")
         return
     names = read_mapping(mapping)
-    for step in steps:
-        if _CLASS_NUMBER.fullmatch(step.name) and float(step.name) in names:
-            step.name = names[float(step.name)]
-        elif step.name not in names.values():
-            raise InputError(f"{step.where}: the class '{step.name}' is not in {mapping}. Add it there.")
+    for run in runs:
+        if _CLASS_NUMBER.fullmatch(run.label) and float(run.label) in names:
+            run.label = names[float(run.label)]
+        elif run.label not in names.values():
+            raise InputError(f"{run.where}: the class '{run.label}' is not in {mapping}. Add it there.")
 
 # %% ../../../nbs/2_inputs/labels/framewise.ipynb #369f82a6
 _TASK_IN_NAME = re.compile(r"P\d+_\w+?_P\d+_(\w+)|S\d_(\w+)_C\d")
@@ -92,36 +102,39 @@ def _check_lines(lines: list[tuple[int, str]], path: Path) -> None:
         )
 
 
-def _runs(path: Path) -> Draft:
+def _runs(path: Path) -> list[_Run]:
     "A video's runs of equal labels, background included."
     lines = _lines(path)
     if lines and field_key(lines[0][1]) in COLUMNS["step"] and sum(line == lines[0][1] for _, line in lines) == 1:
         log.warning(f"{path}: passed over the header '{lines.pop(0)[1]}'.")
     _check_lines(lines, path)
-    in_name = _TASK_IN_NAME.fullmatch(path.stem)
-    task = (in_name[1] or in_name[2]) if in_name else None
-    draft = Draft(str(path), path.stem, task, unit="frames")
     keys = {label: name_key(label) for label in {label for _, label in lines}}
+    runs = []
     frame = 0
     for _, group in groupby(lines, key=lambda line: keys[line[1]]):
-        run = list(group)
-        [(spelling, _)] = Counter(label for _, label in run).most_common(1)
-        draft.steps.append(Segment(f"{path}, line {run[0][0]}", spelling, frame, frame + len(run)))
-        frame += len(run)
-    return draft
+        numbers, labels = zip(*group, strict=True)
+        [(spelling, _)] = Counter(labels).most_common(1)
+        runs.append(_Run(f"{path}, line {numbers[0]}", spelling, frame, frame + len(labels)))
+        frame += len(labels)
+    return runs
+
+
+def _draft(path: Path, runs: list[_Run]) -> Draft:
+    in_name = _TASK_IN_NAME.fullmatch(path.stem)
+    task = (in_name[1] or in_name[2]) if in_name else None
+    steps = [run for run in runs if name_key(run.label) not in BACKGROUND]
+    segments = [Segment(run.where, run.label, run.start, run.end) for run in steps]
+    frames = FrameLabels(tuple((run.start, run.end) for run in steps), count=runs[-1].end if runs else 0)
+    return Draft(str(path), path.stem, task, segments, unit="frames", frames=frames)
 
 
 def framewise_drafts(files: Sequence[Path], folder: Path) -> list[Draft]:
     "The procedures in a folder's files of frame-wise labels."
-    drafts = [_runs(path) for path in files]
-    _name_classes(drafts, folder)
-    background = 0
-    for draft in drafts:
-        count = draft.steps[-1].end if draft.steps else 0
-        steps = [step for step in draft.steps if name_key(step.name) not in BACKGROUND]
-        background += len(draft.steps) - len(steps)
-        draft.steps = steps
-        draft.frames = FrameLabels(tuple((step.start, step.end) for step in steps), count)
+    runs = {path: _runs(path) for path in files}
+    all_runs = [run for path in files for run in runs[path]]
+    _name_classes(all_runs, folder)
+    drafts = [_draft(path, runs[path]) for path in files]
+    background = len(all_runs) - sum(len(draft.steps) for draft in drafts)
     if background:
         log.warning(f"{folder}: left out {background} background segment(s).")
     return drafts

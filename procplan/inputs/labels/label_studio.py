@@ -6,18 +6,17 @@
 __all__ = ['HEADER_NAMES', 'is_label_studio', 'read_label_studio', 'read_label_studio_table']
 
 # %% ../../../nbs/2_inputs/labels/label_studio.ipynb #1ace45f3
-import json
 import re
 from collections.abc import Sequence
-from typing import Any
 from urllib.parse import unquote
 
 from msgspec import Struct
 
 from ...foundations.errors import InputError, log
 from .drafts import Segment
-from .tables import Table
-from .tiers import Labelling, as_written_by, media_name
+from .records import Json, Record
+from .tables import Cell, Table
+from .tiers import Labelling, as_written_by, json_in_cell, media_name
 
 # %% ../../../nbs/2_inputs/labels/label_studio.ipynb #6201284e
 class _Range(Struct):
@@ -27,15 +26,15 @@ class _Range(Struct):
 
 class _Region(Struct):
     ranges: list[_Range] = []
-    start: Any = None
-    end: Any = None
+    start: Json = None
+    end: Json = None
     timelinelabels: list[str] = []
     labels: list[str] = []
     choices: list[str] = []
     text: list[str] | str = []
 
 
-def _add_region(labelling: Labelling, control: str, value: Any, where: str) -> None:
+def _add_region(labelling: Labelling, control: str, value: Json, where: str) -> None:
     region = as_written_by("Label Studio", value, _Region, where)
     names = region.timelinelabels or region.labels or region.choices or region.text
     label = names if isinstance(names, str) else ", ".join(names)
@@ -54,7 +53,7 @@ def _add_region(labelling: Labelling, control: str, value: Any, where: str) -> N
 _MEDIA = re.compile(r"\.(mp4|m4v|mov|webm|mkv|avi|mpe?g|ogv|wav|mp3|m4a|flac|ogg)($|\?)", re.IGNORECASE)
 
 
-def _video(data: dict[str, Any]) -> str | None:
+def _video(data: Record) -> str | None:
     texts = {name: value for name, value in data.items() if isinstance(value, str)}
     media = [name for name in texts if _MEDIA.search(texts[name])]
     media += [name for name in texts if name in ("video", "video_url", "audio", "url")]
@@ -66,7 +65,7 @@ def _video(data: dict[str, Any]) -> str | None:
     return media_name(location)
 
 
-def _labelling(data: dict[str, Any], task: Any, annotator: Any, where: str) -> Labelling:
+def _labelling(data: Record, task: object, annotator: object, where: str) -> Labelling:
     if isinstance(annotator, dict):
         annotator = annotator.get("email") or annotator.get("id")
     attributes = {name: value for name, value in data.items() if not isinstance(value, list | dict)}
@@ -77,37 +76,37 @@ def _labelling(data: dict[str, Any], task: Any, annotator: Any, where: str) -> L
 # %% ../../../nbs/2_inputs/labels/label_studio.ipynb #25c70a7c
 class _Result(Struct):
     from_name: str = ""  # a relation between regions has neither
-    value: dict[str, Any] = {}
+    value: Record = {}
 
 
 class _Annotation(Struct):
     result: list[_Result]
-    completed_by: Any = None
+    completed_by: Json = None
     was_cancelled: bool = False
     ground_truth: bool = False
 
 
 class _Task(Struct):
-    data: dict[str, Any]
+    data: Record
     annotations: list[_Annotation] = []
-    id: Any = None
+    id: Json = None
 
 
-def _as_task(record: Any) -> Any:
+def _as_task(record: Json) -> Json:
     "A task, from a task or from one annotation that holds its task."
     if isinstance(record, dict) and "result" in record and isinstance(record.get("task"), dict):
         return record["task"] | {"annotations": [record]}
     return record
 
 
-def _is_task(record: Any) -> bool:
+def _is_task(record: object) -> bool:
     task = _as_task(record)
     if not isinstance(task, dict) or not isinstance(task.get("annotations"), list) or "data" not in task:
         return False
     return any(isinstance(each, dict) and "result" in each for each in task["annotations"])
 
 
-def _task_labellings(record: Any, where: str) -> list[Labelling]:
+def _task_labellings(record: Json, where: str) -> list[Labelling]:
     task = as_written_by("Label Studio", _as_task(record), _Task, where)
     done = [annotation for annotation in task.annotations if not annotation.was_cancelled]
     labellings = []
@@ -123,14 +122,14 @@ def _task_labellings(record: Any, where: str) -> list[Labelling]:
     return labellings or [_labelling(task.data, task.id, None, where)]
 
 # %% ../../../nbs/2_inputs/labels/label_studio.ipynb #5648877a
-def _is_regions(value: Any) -> bool:
-    def is_region(item: Any) -> bool:
+def _is_regions(value: object) -> bool:
+    def is_region(item: object) -> bool:
         return isinstance(item, dict) and ("ranges" in item or "start" in item or "labels" in item)
 
     return isinstance(value, list) and any(map(is_region, value))
 
 
-def _is_flat(record: Any) -> bool:
+def _is_flat(record: object) -> bool:
     if not isinstance(record, dict):
         return False
     regions = [item for value in record.values() if _is_regions(value) for item in value if isinstance(item, dict)]
@@ -139,8 +138,8 @@ def _is_flat(record: Any) -> bool:
     return any(isinstance(item.get("timelinelabels") or item.get("labels"), list) for item in regions)
 
 
-def _flat_labelling(record: Any, where: str) -> Labelling:
-    fields = as_written_by("Label Studio", record, dict[str, Any], where)
+def _flat_labelling(record: Json, where: str) -> Labelling:
+    fields = as_written_by("Label Studio", record, Record, where)
     labelling = _labelling(fields, fields.get("id"), fields.get("annotator") or None, where)
     for control, regions in fields.items():
         if _is_regions(regions):
@@ -149,11 +148,11 @@ def _flat_labelling(record: Any, where: str) -> Labelling:
     return labelling
 
 
-def is_label_studio(values: Sequence[tuple[str, Any]]) -> bool:
+def is_label_studio(values: Sequence[tuple[str, Json]]) -> bool:
     return any(_is_task(record) or _is_flat(record) for _, record in values)
 
 
-def read_label_studio(values: Sequence[tuple[str, Any]]) -> list[Labelling]:
+def read_label_studio(values: Sequence[tuple[str, Json]]) -> list[Labelling]:
     "The annotations in the records of a JSON or JSON-MIN export."
     if any(_is_task(record) for _, record in values):
         return [labelling for where, record in values for labelling in _task_labellings(record, where)]
@@ -166,11 +165,9 @@ HEADER_NAMES = {"annotationid", "leadtime"}
 def read_label_studio_table(table: Table) -> list[Labelling]:
     "The annotations in a CSV or TSV export."
 
-    def decoded(cell: Any, where: str) -> Any:
-        try:
-            return json.loads(cell) if re.match(r"\s*\[\s*\{", str(cell)) else cell
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"{where}: '{cell}' is not as Label Studio writes it. Export it again.") from error
+    def decoded(cell: Cell, where: str) -> Json:
+        holds_regions = re.match(r"\s*\[\s*\{", str(cell))
+        return json_in_cell("Label Studio", cell, where) if holds_regions else cell
 
     return [
         _flat_labelling({name: decoded(cell, where) for name, cell in zip(table.header, cells, strict=True)}, where)

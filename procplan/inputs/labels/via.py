@@ -6,19 +6,18 @@
 __all__ = ['is_via_project', 'read_via_project', 'is_via_csv', 'read_via_csv']
 
 # %% ../../../nbs/2_inputs/labels/via.ipynb #4f012401
-import json
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from msgspec import Struct
 
 from ...foundations.errors import InputError, log
 from .columns import field_key
 from .drafts import Segment
+from .records import Json, Record
 from .tables import is_blank, load_table
-from .tiers import Labelling, as_written_by, media_name
+from .tiers import Labelling, as_written_by, json_in_cell, media_name
 
 # %% ../../../nbs/2_inputs/labels/via.ipynb #e4e2d57f
 class _Attribute(Struct):
@@ -28,13 +27,13 @@ class _Attribute(Struct):
 
 
 class _Mark(Struct):
-    z: list[Any]
-    av: dict[str, Any]
-    xy: list[Any] = []
+    z: list[Json]
+    av: Record
+    xy: list[Json] = []
     vid: str | int = ""
 
 
-def _label(attribute: _Attribute, value: Any) -> Any:
+def _label(attribute: _Attribute, value: object) -> object:
     if value == "_DEFAULT":
         return ""
     if attribute.type == 1 or not attribute.options or is_blank(value):
@@ -81,11 +80,11 @@ class _Project(Struct):
     metadata: dict[str, _Mark]
 
 
-def is_via_project(value: Any) -> bool:
+def is_via_project(value: object) -> bool:
     return isinstance(value, dict) and {"attribute", "file", "metadata"} <= value.keys()
 
 
-def read_via_project(value: Any, path: Path) -> list[Labelling]:
+def read_via_project(value: Json, path: Path) -> list[Labelling]:
     "The marks in a saved project."
     project = as_written_by("VIA", value, _Project, path)
     marks = []
@@ -108,18 +107,11 @@ def is_via_csv(text: str) -> bool:
     return bool(_HEADER.search(text[:1_000_000]))
 
 
-def _decoded(cell: str, where: object) -> Any:
-    try:
-        return json.loads(cell)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{where}: '{cell}' is not as VIA writes it. Export it again.") from error
-
-
 def _attributes(notes: str, path: Path) -> dict[str, _Attribute]:
     found = _ATTRIBUTES.search(notes)
     if not found:
         raise InputError(f"{path} has lost its '# ATTRIBUTE' line, which names the labels. Export it again from VIA.")
-    listed = as_written_by("VIA", _decoded(found[1], path), dict[str, _Attribute | str], path)
+    listed = as_written_by("VIA", json_in_cell("VIA", found[1], path), dict[str, _Attribute | str], path)
     return {key: _Attribute(each) if isinstance(each, str) else each for key, each in listed.items()}
 
 
@@ -136,12 +128,13 @@ def read_via_csv(text: str, path: Path) -> list[Labelling]:
     for where, cells in table.rows():
         row = dict(zip(keys, cells, strict=True))
         if has_coordinates:
-            times = _decoded(row["temporalcoordinates"], where)
+            times = json_in_cell("VIA", row["temporalcoordinates"], where)
         else:
             times = [row["temporalsegmentstart"], row["temporalsegmentend"]]
-            times = [time for time in times if time.strip() != "undefined"]  # a mark with one time or none
-        shape = _decoded(row.get("spatialcoordinates", "[]"), where)
-        mark = as_written_by("VIA", {"z": times, "xy": shape, "av": _decoded(row["metadata"], where)}, _Mark, where)
-        files = as_written_by("VIA", _decoded(row["filelist"], where), list[str], where)
+            times = [time for time in times if str(time).strip() != "undefined"]  # a mark with one time or none
+        shape = json_in_cell("VIA", row.get("spatialcoordinates", "[]"), where)
+        values = json_in_cell("VIA", row["metadata"], where)
+        mark = as_written_by("VIA", {"z": times, "xy": shape, "av": values}, _Mark, where)
+        files = as_written_by("VIA", json_in_cell("VIA", row["filelist"], where), list[str], where)
         marks.append((where, files[0] if files else "", mark))
     return _labellings(marks, _attributes(notes, path) if has_coordinates else {}, path)
