@@ -17,8 +17,11 @@ from .plans import Plan
 
 # %% ../../nbs/1_core/calibration.ipynb #ca7ec251
 def _gaps(confidence: Sequence[float], correct: Sequence[bool], bins: int) -> np.ndarray:  # (windows, bins)
-    chance = np.asarray(confidence, float)
-    return np.eye(bins)[np.minimum((chance * bins).astype(int), bins - 1)] * (np.asarray(correct) - chance)[:, None]
+    "Each window's success less its probability, in the column of its bin."
+    probability = np.asarray(confidence, float)  # (windows,)
+    bin_of = np.minimum((probability * bins).astype(int), bins - 1)
+    gap = np.asarray(correct) - probability
+    return np.eye(bins)[bin_of] * gap[:, None]
 
 
 def calibration_error(confidence: Sequence[float], correct: Sequence[bool], bins: int = 10) -> float:
@@ -42,7 +45,8 @@ def group_scores(
     chances: Mapping[tuple[str, ...], float] | None,  # Its probability of each true plan, if it has any
 ) -> dict[str, float]:
     "Distribution metrics for one query."
-    found, total = truth.keys() & {plan.steps for plan in ranked}, truth.total()
+    found = truth.keys() & {plan.steps for plan in ranked}
+    total = truth.total()
     scores = {
         "top_k_sr": 100 * sum(truth[steps] for steps in found) / total,
         "mode_recall": 100 * len(found) / len(truth),

@@ -53,7 +53,12 @@ def batch_overlap(pairs: Sequence[tuple[Steps, Steps]], batch_size: int | None =
     "The mean over batches of one overlap a batch."
     size = batch_size or len(pairs)
     batches = [pairs[at : at + size] for at in range(0, len(pairs), size)]
-    return float(np.mean([set_overlap([s for p, _ in b for s in p], [s for _, t in b for s in t]) for b in batches]))
+    overlaps = []
+    for batch in batches:
+        predicted = [step for steps, _ in batch for step in steps]
+        true = [step for _, steps in batch for step in steps]
+        overlaps.append(set_overlap(predicted, true))
+    return float(np.mean(overlaps))
 
 
 def bitwise_overlaps(pairs: Sequence[tuple[Steps, Steps]]) -> list[float]:
@@ -69,10 +74,13 @@ def window_scores(predictions: Sequence[Prediction], protocol: Protocol) -> np.n
     pairs = [scored_steps(prediction, protocol) for prediction in predictions]
     if protocol.miou == "plan":
         overlaps = [set_overlap(*pair) for pair in pairs]
+    elif protocol.miou == "bitwise":
+        overlaps = bitwise_overlaps(pairs)
     else:
-        overlaps = bitwise_overlaps(pairs) if protocol.miou == "bitwise" else [batch_overlap(pairs)] * len(pairs)
+        overlaps = [batch_overlap(pairs)] * len(pairs)
+    success = [predicted == true for predicted, true in pairs]
     accuracy = [sum(a == b for a, b in zip(p, t, strict=False)) / len(t) for p, t in pairs]
-    return 100 * np.array([[p == t for p, t in pairs], accuracy, overlaps], dtype=float).T
+    return 100 * np.array([success, accuracy, overlaps], dtype=float).T
 
 
 def error_by_position(predictions: Sequence[Prediction]) -> list[float]:
@@ -91,13 +99,19 @@ def bootstrap(
     statistic: Callable[[np.ndarray], np.ndarray] = np.asarray,  # Of the columns' means, a row for each draw
 ) -> np.ndarray:  # (columns, 2)
     "A 95% percentile interval for the mean of each column."
-    _, group = np.unique(
-        [f"#{at}" if video is None else f"v{video}" for at, video in enumerate(videos)], return_inverse=True
-    )
-    totals = np.stack([np.bincount(group, column) for column in (*values.T, np.ones(len(values)))])
-    rng, size = np.random.default_rng(0), totals.shape[1]
-    sums = np.array([totals @ np.bincount(rng.integers(size, size=size), minlength=size) for _ in range(draws)])
-    return np.percentile(statistic(sums[:, :-1] / sums[:, -1:]), [2.5, 97.5], axis=0).T
+    labels = [f"#{at}" if video is None else f"v{video}" for at, video in enumerate(videos)]
+    names, video_of = np.unique(labels, return_inverse=True)
+    columns = (*values.T, np.ones(len(values)))  # the last counts the windows
+    totals = np.stack([np.bincount(video_of, column) for column in columns])  # (columns + 1, videos)
+    rng = np.random.default_rng(0)
+
+    def resampled_totals() -> np.ndarray:  # (columns + 1,)
+        times_drawn = np.bincount(rng.integers(len(names), size=len(names)), minlength=len(names))
+        return totals @ times_drawn
+
+    sums = np.array([resampled_totals() for _ in range(draws)])
+    means = sums[:, :-1] / sums[:, -1:]  # (draws, columns)
+    return np.percentile(statistic(means), [2.5, 97.5], axis=0).T
 
 # %% ../../nbs/1_core/metrics.ipynb #f112e275
 METRICS = {"sr": "SR", "macc": "mAcc", "miou": "mIoU"}
@@ -180,10 +194,10 @@ def compare(first: Scores, second: Scores) -> dict[str, dict[str, Any]]:
     if windows[0] != windows[1] or first.protocol != second.protocol:
         raise InputError("A paired comparison needs the same windows, in the same order, under the same protocol.")
     gaps = window_scores(first.predictions, first.protocol) - window_scores(second.predictions, second.protocol)
-    rows = zip(
-        METRICS, gaps.mean(0).tolist(), bootstrap(gaps, [video for video, _ in windows[0]]).tolist(), strict=True
-    )
-    paired = {key: {"difference": gap, "interval": interval} for key, gap, interval in rows}
+    differences = gaps.mean(0).tolist()
+    intervals = bootstrap(gaps, [video for video, _ in windows[0]]).tolist()
+    rows = zip(METRICS, differences, intervals, strict=True)
+    paired = {key: {"difference": difference, "interval": interval} for key, difference, interval in rows}
     if first.protocol.miou == "batch":
         paired["miou"]["interval"] = None
     return paired

@@ -47,7 +47,9 @@ def _either(names: Iterable[str]) -> str:
 
 # %% ../../nbs/0_foundations/matching.ipynb #df70307d
 # Cosines under the default sentence model. Between the two, a match must also stand clear of the next name.
-MIN_SIMILARITY, SURE_SIMILARITY, MIN_LEAD = 0.45, 0.6, 0.05
+MIN_SIMILARITY = 0.45
+SURE_SIMILARITY = 0.6
+MIN_LEAD = 0.05
 VERB_BONUS = 0.3
 
 
@@ -55,7 +57,8 @@ class Matcher:
     "Finds the name that some text stands for."
 
     def __init__(self, names: Iterable[str], kind: str = "step") -> None:
-        self.names, self.kind = list(dict.fromkeys(names)), kind
+        self.names = list(dict.fromkeys(names))
+        self.kind = kind
         self._exact = set(self.names)
         self._by_key = {name_key(name): name for name in reversed(self.names)}
         self._paraphrases: dict[str, tuple[str, str]] = {}
@@ -66,7 +69,8 @@ class Matcher:
 
     def match(self, text: str) -> tuple[str, str | None]:
         "The name that `text` spells or paraphrases, and a note for the user if it is a paraphrase."
-        if name := self.exact(text):
+        name = self.exact(text)
+        if name:
             return name, None
         if text not in self._paraphrases:
             close = [self._by_key[key] for key in get_close_matches(name_key(text), self._by_key, n=3, cutoff=0.75)]
@@ -90,9 +94,11 @@ class Matcher:
         # Embeddings go by the nouns, and would take "whisk the batter" for "pour batter". A rare shared verb counts.
         verb, *verbs = (as_words(name).casefold().partition(" ")[0] for name in (text, *self.names))
         same_verb = np.array(verbs) == verb
-        merit = similarity + VERB_BONUS * (same_verb & (similarity >= MIN_SIMILARITY)) / max(1, same_verb.sum())
-        ranked, best = [self.names[index] for index in np.argsort(-merit)[:3]], similarity[merit.argmax()]
-        rivals = np.sum(merit > merit.max() - MIN_LEAD) - 1
-        if best < (SURE_SIMILARITY if rivals else MIN_SIMILARITY):
+        bonus = VERB_BONUS / max(1, same_verb.sum())
+        merit = similarity + np.where(same_verb & (similarity >= MIN_SIMILARITY), bonus, 0)  # (names,)
+        ranked = [self.names[index] for index in np.argsort(-merit)[:3]]
+        best = similarity[merit.argmax()]
+        stands_clear = np.sum(merit > merit.max() - MIN_LEAD) == 1
+        if best < (MIN_SIMILARITY if stands_clear else SURE_SIMILARITY):
             raise InputError(f"'{text}' is like no known {self.kind}. The nearest are {_either(ranked)}.")
         return ranked[0], f"Took '{text}' as the {self.kind} '{ranked[0]}' (similarity {best:.2f})."

@@ -80,7 +80,8 @@ class Settings:
     def of(cls: type[_Self], values: Mapping[str, object]) -> _Self:
         "Build from names and values, refusing a name that is no setting."
         names = [spec.name for spec in fields(cls)]
-        if unknown := [name for name in values if name not in names]:
+        unknown = [name for name in values if name not in names]
+        if unknown:
             raise UnknownSetting(
                 f"There is no setting '{unknown[0]}' here. The settings are: {', '.join(names) or 'none'}."
             )

@@ -127,7 +127,8 @@ def _train_flags(parser: ArgumentParser) -> None:
 
 
 def _evaluate_flags(parser: ArgumentParser) -> None:
-    source, add = parser.add_mutually_exclusive_group(required=True), parser.add_argument
+    add = parser.add_argument
+    source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--model", metavar="DIR", help="a saved model; its data and protocol are the defaults")
     source.add_argument("--method", help="fit this on the training split first")
     add("--horizon", type=int, metavar="N", help="by default, the model's")
@@ -201,7 +202,8 @@ def _run_plugin(path: Path) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     "Run a command, and return its exit status."
-    words, parser = list(sys.argv[1:] if argv is None else argv), build_parser()
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = build_parser()
     logging.basicConfig(format="%(message)s")
     if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow console encoding must not lose a finished run
         sys.stdout.reconfigure(errors="backslashreplace")

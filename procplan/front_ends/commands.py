@@ -248,7 +248,8 @@ def run_describe(args: Namespace) -> None:
     summary = describe(corpus_of(args))
     if args.json:
         return _say(json.dumps(summary))
-    first, windows = summary.pop("first"), summary.pop("windows")
+    first = summary.pop("first")
+    windows = summary.pop("windows")
     for key, value in (summary | {f"windows, {horizon}": counts for horizon, counts in windows.items()}).items():
         _say(escape_controls(f"{key.replace('_', ' '):<29} {words(value)}"))
     _say("")
@@ -260,7 +261,8 @@ def run_download(args: Namespace) -> None:
     from procplan.inputs.downloads import SOURCES, benchmark_folder
 
     names = [name.lower() for name in args.names + args.data] or list(SOURCES)
-    if unknown := [name for name in names if name not in SOURCES]:
+    unknown = [name for name in names if name not in SOURCES]
+    if unknown:
         raise InputError(f"There is no benchmark '{unknown[0]}'. Choose from {', '.join(SOURCES)}.")
     for name in names:
         _say(f"{name}: {benchmark_folder(name)}")

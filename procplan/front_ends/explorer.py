@@ -9,21 +9,27 @@ __all__ = ['uploaded', 'Explorer', 'ErrorBrowser']
 import io
 import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import partial
 from html import escape
 from itertools import zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import ipywidgets as widgets
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..core.endpoints import GivenEndpoint
 from ..core.metrics import Prediction, Scores
-from ..core.planners import Planner, make_query
-from ..core.plans import Plans, Query
+from ..core.planners import Planner
+from ..core.plans import Plans
+from ..core.queries import Query, ResolvedQuery
 from ..foundations.errors import InputError
 from .lettering import font_advice
 from .plots import draw_graph, draw_marginals, usual_order
+from ..inputs.features.files import FEATURE_SUFFIXES, read_features
 from ..methods.pipeline import graph_of
 
 # %% ../../nbs/7_front_ends/explorer.ipynb #6e3eb406
@@ -33,77 +39,120 @@ def uploaded(value: Any) -> bytes | None:
     return bytes(files[-1]["content"]) if files else None
 
 
+def _observation(content: bytes, name: str) -> GivenEndpoint:
+    "An upload's features, or its bytes for the planner to read as a picture."
+    suffix = ".npy" if content.startswith(b"\x93NUMPY") else Path(name).suffix.lower()
+    if suffix not in FEATURE_SUFFIXES:
+        return content
+    with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        path = Path(folder) / f"upload{suffix}"
+        path.write_bytes(content)
+        try:
+            return np.array(read_features(path))
+        except InputError as error:
+            raise InputError(f"Can't read the uploaded features. {error}") from error
+
+
+def _upload_name(value: Mapping[str, object] | Sequence[Mapping[str, str]]) -> str:
+    names = list(value) if isinstance(value, Mapping) else [file["name"] for file in value]
+    return names[-1] if names else ""
+
+# %% ../../nbs/7_front_ends/explorer.ipynb #93bfaa42
 def _show(image: widgets.Image, figure: Figure | None) -> None:
     image.layout.display = None if figure else "none"
     if figure:
-        figure.savefig(picture := io.BytesIO(), format="png", dpi=80)
+        picture = io.BytesIO()
+        figure.savefig(picture, format="png", dpi=80)
         image.value = picture.getvalue()
 
 
 def _marginals_of(plans: Plans) -> list[dict[str, float]]:
     columns: list[dict[str, float]] = [{} for _ in plans[0].steps]
     for plan in plans:
+        share = 1 / len(plans) if plan.probability is None else plan.probability
         for column, step in zip(columns, plan.steps, strict=True):
-            column[step] = column.get(step, 0) + (1 / len(plans) if plan.probability is None else plan.probability)
+            column[step] = column.get(step, 0) + share
     return columns
 
-# %% ../../nbs/7_front_ends/explorer.ipynb #93bfaa42
+
+def _figures(planner: Planner, query: ResolvedQuery, plans: Plans) -> tuple[Figure | None, Figure | None]:
+    "The heat map and the drawing, where there are any."
+    if not plans:
+        return None, None
+    graph = graph_of(planner)
+    if not graph or "uncertain" not in graph.abilities:
+        return draw_marginals(_marginals_of(plans)), None
+    posterior = planner.posterior(**vars(query))  # type: ignore[attr-defined]
+    return draw_marginals(posterior.marginals()), draw_graph(graph, plans[0])
+
+
+def _layout(explorer: "Explorer") -> widgets.VBox:
+    "The controls that the planner can honour, above its answer."
+    planner = explorer.planner
+    ends = [explorer.start, explorer.goal] if "text" in planner.accepts else []
+    if planner.accepts != {"text"}:
+        ends += explorer.uploads
+    buttons = {"done": "Mark done", "avoid": "Forbid"}
+    marking = [explorer.buttons[name] for ability, name in buttons.items() if ability in planner.abilities]
+    if marking:
+        marking.insert(0, explorer.step)
+    rows = [
+        [explorer.task, explorer.horizon],
+        ends,
+        [*marking, explorer.buttons["Reset"]],
+        [explorer.answer],
+        [explorer.heat, explorer.graph],
+    ]
+    wrap = {"flex_flow": "row wrap", "align_items": "flex-start"}
+    return widgets.VBox([widgets.HBox(row, layout=wrap) for row in rows])
+
+
+def _steps_in_order(planner: Planner, task: str) -> list[str]:
+    graph = graph_of(planner)
+    usual = usual_order(graph, task) if graph else []
+    return list(dict.fromkeys([*usual, *planner.vocabulary.tasks[task]]))
+
+# %% ../../nbs/7_front_ends/explorer.ipynb #e0c5c583
 class Explorer:
     "Controls for a query, and the planner's answer to it."
 
     def __init__(self, planner: Planner) -> None:
         planner.require_fitted()
-        self.planner, self.done, self.avoid, self.plans = planner, list[str](), list[str](), Plans()
+        self.planner = planner
+        self.plans = Plans()
         self.task = widgets.Dropdown(options=list(planner.vocabulary.tasks), description="Task")
         self.start, self.goal, self.step = (widgets.Dropdown(description=name) for name in ("Start", "Goal", "Step"))
         first = planner.horizons[0] if planner.horizons else 4
         self.horizon = widgets.IntSlider(first, 2, max(12, first), description="Horizon", continuous_update=False)
-        self.uploads = [
-            widgets.FileUpload(accept="image/*,.npy", description=f"{end} file") for end in ("Start", "Goal")
-        ]
+        accept = ",".join(["image/*", ".heic", ".heif", *FEATURE_SUFFIXES])
+        self.uploads = [widgets.FileUpload(accept=accept, description=f"{end} file") for end in ("Start", "Goal")]
         self.buttons = {name: widgets.Button(description=name) for name in ("Mark done", "Forbid", "Reset")}
-        self.answer, self.heat, self.graph = widgets.HTML(), widgets.Image(), widgets.Image()
-        self._files: list[Any] = [None, None]
-        self._muted = False
+        self.answer = widgets.HTML()
+        self.heat = widgets.Image()
+        self.graph = widgets.Image()
+        self.view = _layout(self)
         self._wire()
         self._new_task()
 
     def _wire(self) -> None:
-        planner, wrap = self.planner, {"flex_flow": "row wrap", "align_items": "flex-start"}
         self.task.observe(self._new_task, "value")
         for control in (self.start, self.goal, self.horizon):
             control.observe(self.refresh, "value")
         for side, upload in enumerate(self.uploads):
-            upload.observe(lambda change, side=side: self.set_file(side, uploaded(change["new"])), "value")
+            upload.observe(partial(self._on_upload, side), "value")
         self.buttons["Mark done"].on_click(lambda _: self._mark(self.done))
         self.buttons["Forbid"].on_click(lambda _: self._mark(self.avoid))
         self.buttons["Reset"].on_click(self._new_task)
-        marks = [
-            self.buttons[name]
-            for name, ability in (("Mark done", "done"), ("Forbid", "avoid"))
-            if ability in planner.abilities
-        ]
-        ends = [self.start, self.goal] * ("text" in planner.accepts) + self.uploads * (planner.accepts != {"text"})
-        rows = (
-            [self.task, self.horizon],
-            ends,
-            [self.step] * bool(marks) + [*marks, self.buttons["Reset"]],
-            [self.answer],
-            [self.heat, self.graph],
-        )
-        self.view = widgets.VBox([widgets.HBox(row, layout=wrap) for row in rows])
 
-    def _new_task(self, _: Any = None) -> None:
-        steps = list(self.planner.vocabulary.tasks[self.task.value])
-        if graph := graph_of(self.planner):
-            steps = list(dict.fromkeys(usual_order(graph, self.task.value) + steps))
-        self._muted, self.done, self.avoid, self._files = True, [], [], [None, None]
-        for control, at in (
-            (self.start, 0),
-            (self.goal, min(self.horizon.value, len(steps)) - 1),
-            (self.step, 1 % len(steps)),
-        ):
-            control.options, control.value = steps, steps[at]
+    def _new_task(self, _: object = None) -> None:
+        self.done: list[str] = []
+        self.avoid: list[str] = []
+        self._files: dict[int, tuple[bytes, str]] = {}  # by side
+        steps = _steps_in_order(self.planner, self.task.value)
+        self._muted = True  # each change of a control would plan again
+        for control, position in ((self.start, 0), (self.goal, self.horizon.value - 1), (self.step, 1)):
+            control.options = steps
+            control.value = steps[min(position, len(steps) - 1)]
         self._muted = False
         self.refresh()
 
@@ -111,48 +160,42 @@ class Explorer:
         steps.append(self.step.value)
         self.refresh()
 
-    def set_file(self, side: int, content: bytes | None) -> None:
-        "Use a picture or a `.npy` file as the start (0) or the goal (1)."
-        self._files[side] = content
+    def _on_upload(self, side: int, change: Mapping[str, Any]) -> None:
+        self.set_file(side, uploaded(change["new"]), _upload_name(change["new"]))
+
+    def set_file(self, side: int, content: bytes | None, name: str = "") -> None:
+        "Use a picture or a feature file as the start (0) or the goal (1)."
+        self._files.pop(side, None)
+        if content is not None:
+            self._files[side] = content, name
         self.refresh()
 
     def _query(self) -> Query:
-        ends = [
-            control.value if content is None else _observation(content)
-            for control, content in zip((self.start, self.goal), self._files, strict=True)
-        ]
-        return make_query(
-            *ends, task=self.task.value, horizon=self.horizon.value, top=5, done=self.done, avoid=self.avoid
-        )
+        controls = enumerate((self.start, self.goal))
+        start, goal = (_observation(*self._files[side]) if side in self._files else c.value for side, c in controls)
+        return Query(start, goal, self.task.value, self.horizon.value, 5, tuple(self.done), avoid=tuple(self.avoid))
 
-    def refresh(self, _: Any = None) -> None:
+    def _remarks(self) -> list[str]:
+        marked = {"Done": self.done, "Forbidden": self.avoid}
+        remarks = [f"{label}: {', '.join(steps)}." for label, steps in marked.items() if steps]
+        return remarks + [f"The {('start', 'goal')[side]} is the uploaded file." for side in sorted(self._files)]
+
+    def refresh(self, _: object = None) -> None:
         "Plan again from the controls' values."
         if self._muted:
             return
-        graph, heat, drawing = graph_of(self.planner), None, None
+        heat = drawing = None
         try:
             query, notes = self.planner.understand(self._query())
             [found] = self.planner.answer_all([query])
             self.plans = Plans(found, notes + found.notes, found.error)
+            heat, drawing = _figures(self.planner, query, self.plans)
         except InputError as error:
             self.plans = Plans(error=str(error))
-        if self.plans and graph and "uncertain" in graph.abilities:
-            posterior = self.planner.posterior(**vars(query))  # type: ignore[attr-defined]
-            heat, drawing = draw_marginals(posterior.marginals()), draw_graph(graph, self.plans[0])
-        elif self.plans:
-            heat = draw_marginals(_marginals_of(self.plans))
-        marked = [
-            f"{label}: {', '.join(steps)}."
-            for label, steps in (("Done", self.done), ("Forbidden", self.avoid))
-            if steps
-        ]
-        marked += [
-            f"The {end} is the uploaded file." for end, file in zip(("start", "goal"), self._files, strict=True) if file
-        ]
         # A widget's callback has no cell in which to show a warning.
         advice = [font_advice(figure) for figure in (drawing, heat) if figure]
-        font_notes = [note for note in advice if note][:1]
-        self.answer.value = Plans(self.plans, marked + self.plans.notes + font_notes, self.plans.error)._repr_html_()
+        notes = self._remarks() + self.plans.notes + [note for note in advice if note][:1]
+        self.answer.value = Plans(self.plans, notes, self.plans.error)._repr_html_()
         _show(self.heat, heat)
         _show(self.graph, drawing)
 
@@ -160,15 +203,6 @@ class Explorer:
         from IPython.display import display
 
         display(self.view)
-
-
-def _observation(content: bytes) -> Any:
-    if not content.startswith(b"\x93NUMPY"):
-        return content
-    try:
-        return np.load(io.BytesIO(content), allow_pickle=False)
-    except (ValueError, EOFError) as error:
-        raise InputError(f"Can't read the uploaded features: {error}") from error
 
 # %% ../../nbs/7_front_ends/explorer.ipynb #d73735a3
 class ErrorBrowser:
@@ -178,7 +212,8 @@ class ErrorBrowser:
         self.errors = [p for p in scores.predictions if tuple(p.predicted) != tuple(p.true)]
         tasks = Counter(p.task for p in self.errors if p.task).most_common()
         options = [(f"all ({len(self.errors)})", ""), *((f"{task} ({n})", task) for task, n in tasks)]
-        self.task, self.table = widgets.Dropdown(options=options, description="Task"), widgets.HTML()
+        self.task = widgets.Dropdown(options=options, description="Task")
+        self.table = widgets.HTML()
         self.page = widgets.BoundedIntText(1, min=1, max=10**6, description="Page")
         self.view = widgets.VBox([widgets.HBox([self.task, self.page]), self.table])
         for control in (self.task, self.page):
@@ -200,6 +235,7 @@ class ErrorBrowser:
 def _error_rows(error: Prediction) -> str:
     pairs = [(escape(str(a)), escape(str(b))) for a, b in zip_longest(error.predicted, error.true, fillvalue="")]
     predicted = "".join(f"<td>{a}</td>" if a == b else f"<td><mark>{a}</mark></td>" for a, b in pairs)
-    true, video = "".join(f"<td>{b}</td>" for _, b in pairs), escape(error.video or "")
+    true = "".join(f"<td>{b}</td>" for _, b in pairs)
+    video = escape(error.video or "")
     opening = f'<tr style="border-top: 1px solid #aaa"><th rowspan="2">{video}</th>'
     return f"{opening}<th>true</th>{true}</tr><tr><th>predicted</th>{predicted}</tr>"

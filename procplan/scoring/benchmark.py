@@ -43,7 +43,8 @@ def _own_features(features: str | Path | Sequence[str | Path], name: str) -> lis
 def load_folds(source: str, **options: Any) -> list[Corpus]:
     "The corpus, or its folds; the options are those of `load_corpus`."
     folder = Path(os.environ.get("PROCPLAN_DATA", "")) / source if source == "50salads" else Path(source)
-    if files := sorted(folder.glob("fold*/steps.csv")):
+    files = sorted(folder.glob("fold*/steps.csv"))
+    if files:
         if options.pop("features", None):
             log.warning(f"Each fold of {source} is observed through its own features/, and not through --features.")
         return [replace(load_corpus(f, features=f.parent / "features", **options), name=folder.name) for f in files]
@@ -64,7 +65,8 @@ def pooled(parts: Sequence[Scores]) -> Scores:
     if len(parts) == 1:
         return first
     scores = score([prediction for part in parts for prediction in part.predictions], first.protocol)
-    scores.source, scores.told = first.source, first.told
+    scores.source = first.source
+    scores.told = first.told
     for key in dict.fromkeys(key for part in parts for key in part.details if key != "ece"):
         found = [(part.details[key], part.n) for part in parts if key in part.details]
         value = found[0][0]

@@ -18,16 +18,23 @@ from ..foundations.matching import name_key
 from ..inputs.labels.records import as_record, json_values
 
 # %% ../../nbs/5_scoring/exchange.ipynb #809c47e7
-def _steps(value: Any, key: str, where: str) -> tuple[str | int, ...]:
+def _step(value: object, key: str, where: str) -> str | int:
+    "A step's number, however it was written, or its name's key."
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, bool) or not isinstance(value, str | int):
+        raise InputError(f'{where}: a step in "{key}" must be a name or a whole number, not {value!r:.60}.')
+    if isinstance(value, int):
+        return value
+    name = name_key(value)
+    return int(name) if name.isdecimal() and len(name) < 19 else name
+
+
+def _steps(value: object, key: str, where: str) -> tuple[str | int, ...]:
     if not isinstance(value, list):
-        raise InputError(
-            f'{where}: "{key}" must be a list of steps, and is {"missing" if value is None else repr(value)[:60]}.'
-        )
-    steps = [int(step) if isinstance(step, float) and step.is_integer() else step for step in value]
-    if bad := [step for step in steps if isinstance(step, bool) or not isinstance(step, str | int)]:
-        raise InputError(f'{where}: a step in "{key}" must be a name or a whole number, not {bad[0]!r:.60}.')
-    keys = [name_key(step) if isinstance(step, str) else step for step in steps]
-    return tuple(int(step) if isinstance(step, str) and step.isdecimal() and len(step) < 19 else step for step in keys)
+        found = "missing" if value is None else repr(value)[:60]
+        raise InputError(f'{where}: "{key}" must be a list of steps, and is {found}.')
+    return tuple(_step(step, key, where) for step in value)
 
 
 def _prediction(record: dict[str, Any], where: str) -> Prediction:
@@ -37,12 +44,11 @@ def _prediction(record: dict[str, Any], where: str) -> Prediction:
         if not isinstance(segments, list) or not all(isinstance(s, list) and len(s) == 3 for s in segments):
             raise InputError(f'{where}: "legal_range" must be a list of [start, end, step id].')
         true = _steps([segment[2] for segment in segments], "legal_range", where)
-        predicted, video = (
-            _steps(window.get("pred_list"), "pred_list", where),
-            window.get("vid") or window.get("feature"),
-        )
+        predicted = _steps(window.get("pred_list"), "pred_list", where)
+        video = window.get("vid") or window.get("feature")
     else:
-        predicted, true = (_steps(record.get(key), key, where) for key in ("predicted", "true"))
+        predicted = _steps(record.get("predicted"), "predicted", where)
+        true = _steps(record.get("true"), "true", where)
         video = record.get("video")
     if not true:
         raise InputError(f"{where}: the true plan is empty.")
@@ -54,7 +60,8 @@ def read_predictions(path: Path) -> list[Prediction]:
     located = [(where, _prediction(as_record(value, where), where)) for where, value in json_values(path)]
     if not located:
         raise InputError(f'{path} is empty. Each line needs "predicted" and "true".')
-    if uneven := [where for where, p in located if len(p.predicted) != len(p.true)]:
+    uneven = [where for where, p in located if len(p.predicted) != len(p.true)]
+    if uneven:
         log.warning(
             f"{len(uneven)} prediction(s) differ in length from the true plan and count as wrong, such as {uneven[0]}."
         )
