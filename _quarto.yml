@@ -105,18 +105,23 @@ website:
               - 2_inputs/pictures/videos.ipynb
       - section: Learning
         contents:
+          - 3_learning/network_planners.ipynb
           - 3_learning/training.ipynb
           - 3_learning/resuming.ipynb
           - 3_learning/tensors.ipynb
+          - 3_learning/query_batches.ipynb
+          - 3_learning/ranking.ipynb
           - 3_learning/bundles.ipynb
           - 3_learning/miniatures.ipynb
       - section: Methods
         contents:
           - section: Skip-Plan
             contents:
+              - 4_methods/skip_plan/index.ipynb
               - 4_methods/skip_plan/skip_network.ipynb
               - 4_methods/skip_plan/sub_chain_decoders.ipynb
               - 4_methods/skip_plan/accumulator.ipynb
+              - 4_methods/skip_plan/skip_objective.ipynb
               - 4_methods/skip_plan/replanning.ipynb
               - 4_methods/skip_plan/skip_plan.ipynb
           - section: Language-First

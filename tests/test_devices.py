@@ -18,7 +18,7 @@ from matplotlib import font_manager, get_data_path
 from torch import nn
 
 from procplan import TaskGraph, load_corpus
-from procplan.core.planners import Run
+from procplan.core.runs import Run
 from procplan.foundations.embeddings import embed, pretrained
 from procplan.foundations.errors import InputError
 from procplan.foundations.registry import method_class

@@ -1,9 +1,11 @@
-"""The training loop when it is interrupted, resumed, damaged or short of space."""
+"""The training loop when it is interrupted, resumed, damaged or short of space, and planners built on it."""
 
 import itertools
 import json
 import logging
+import math
 import signal
+from collections import Counter
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -12,10 +14,16 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import nn
+from torch.nn import functional as F
 
-from procplan.core.planners import Run
+from procplan import check_planner, load_corpus, load_planner
+from procplan.core.runs import Run
 from procplan.foundations.errors import InputError
+from procplan.foundations.registry import METHODS
 from procplan.learning import training
+from procplan.learning.network_planners import NetworkPlanner, WindowObjective
+from procplan.learning.query_batches import NO_TASK, named_plans
+from procplan.learning.ranking import best_products
 from procplan.learning.training import Objective, Recipe, train
 
 RECIPE = Recipe(epochs=4, batch_size=8, lr=0.05)  # 12 steps
@@ -256,3 +264,134 @@ def test_the_budget_holds_over_a_pipeline_and_its_resumes(tmp_path, drive, caplo
 def test_small_networks_and_local_disks_save_by_the_clock(tmp_path, drive, width, settings, steps):
     train(Wide(drive, width=width), replace(drive.recipe, epochs=1, **settings), Run(tmp_path), {})
     assert drive.steps == list(steps)
+
+
+# Planners on `NetworkPlanner` that need more than a loss
+
+
+class Denoiser(nn.Module):
+    """Guesses the clean plan from a noisy one, both observations and the task. It plans with its average weights."""
+
+    def __init__(self, features, horizon, steps, tasks):
+        super().__init__()
+        self.task = nn.Linear(2 * features, tasks)
+        self.clean = nn.Linear(horizon * steps + 2 * features + tasks, horizon * steps)
+        self.register_buffer("average", self.clean.weight.detach().clone())
+
+    def forward(self, noisy, ends, task):
+        weight = self.clean.weight if self.training else self.average
+        inputs = torch.cat([noisy.flatten(1), ends, F.one_hot(task, self.task.out_features)], dim=1)
+        return F.linear(inputs, weight, self.clean.bias).view_as(noisy)
+
+
+def both_ends(batch):
+    return torch.cat([batch.start.mean(1), batch.goal.mean(1)], dim=1)
+
+
+class Denoising(WindowObjective):
+    def loss(self, batch):
+        clean = F.one_hot(batch.steps, self.network.clean.out_features // batch.steps.shape[1]).float()
+        guess = self.network(clean + torch.randn_like(clean), both_ends(batch), batch.task)
+        task_loss = F.cross_entropy(self.network.task(both_ends(batch)), batch.task, reduction="none")
+        return (guess - clean).square().sum((1, 2)) + task_loss
+
+    def after_step(self):
+        self.network.average.lerp_(self.network.clean.weight, 0.3)
+
+
+class Sampler(NetworkPlanner):
+    name = "sampler"
+    uses_task = True
+    abilities = frozenset({"avoid"})
+
+    def build_network(self):
+        return Denoiser(self.feature_width, self.horizon, len(self.vocabulary.steps), len(self.vocabulary.tasks))
+
+    def objective(self, data, config):
+        return Denoising(self.network, data, config)
+
+    def answer_batch(self, batch):
+        ends = both_ends(batch)
+        task = torch.where(batch.task == NO_TASK, self.network.task(ends).argmax(1), batch.task)
+        noises = torch.randn(16, 1, *batch.allowed.shape[1:]).expand(-1, len(ends), -1, -1)
+        guesses = torch.stack([self.network(noise, ends, task) for noise in noises])
+        samples = guesses.masked_fill(~batch.allowed, -math.inf).argmax(-1).transpose(0, 1)
+        answers = []
+        for query, paths in zip(batch.queries, samples.tolist(), strict=True):
+            commonest = Counter(map(tuple, paths)).most_common(query.top)
+            answers.append(named_plans(query, [(path, math.log(n / 16)) for path, n in commonest], self.vocabulary))
+        return answers
+
+
+class Chain(nn.Module):
+    """Scores each position, and holds the pairs of steps that were seen together."""
+
+    def __init__(self, features, horizon, steps):
+        super().__init__()
+        self.emissions = nn.Sequential(nn.Linear(2 * features, horizon * steps), nn.Unflatten(1, (horizon, steps)))
+        self.register_buffer("edges", torch.empty(0, 2, dtype=torch.long))
+
+    def paths(self):
+        """Every path along the edges, by brute force."""
+        edges = set(map(tuple, self.edges.tolist()))
+        horizon, steps = self.emissions[1].unflattened_size
+        paths = itertools.product(range(steps), repeat=horizon)
+        return torch.tensor([path for path in paths if set(itertools.pairwise(path)) <= edges])
+
+
+class AlongTheGraph(WindowObjective):
+    def loss(self, batch):
+        scores = self.network.emissions(both_ends(batch))
+        paths = self.network.paths()
+        every = scores[:, range(paths.shape[1]), paths].sum(2)
+        return every.logsumexp(1) - scores.gather(2, batch.steps[..., None]).sum((1, 2))
+
+
+class GraphPlanner(NetworkPlanner):
+    name = "graph-planner"
+
+    def build_network(self):
+        return Chain(self.feature_width, self.horizon, len(self.vocabulary.steps))
+
+    def prepare(self, data):
+        self.network.edges = data.targets[: data.size].unfold(1, 2, 1).flatten(0, 1).unique(dim=0)
+
+    def objective(self, data, config):
+        return AlongTheGraph(self.network, data, config)
+
+    def answer_batch(self, batch):
+        paths = self.network.paths().numpy()
+        log_p = batch.log_probabilities(self.network.emissions(both_ends(batch)))
+        answers = []
+        for query, totals in zip(batch.queries, log_p[:, range(self.horizon), paths].sum(2), strict=True):
+            ranked = [(paths[at], total) for [at], total in best_products([totals], query.top)]
+            answers.append(named_plans(query, ranked, self.vocabulary))
+        return answers
+
+
+@pytest.fixture(params=[Sampler, GraphPlanner])
+def method(request, monkeypatch):
+    monkeypatch.setitem(METHODS, request.param.name, request.param)
+    return request.param
+
+
+def test_such_a_planner_keeps_the_contract(method, tea):
+    before = torch.get_rng_state()
+    check_planner(method(epochs=2))
+    check_planner(method(epochs=2), load_corpus(tea.table, features=tea.features))
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_such_a_planner_resumes_to_the_same_floats(method, tea, tmp_path, monkeypatch, caplog):
+    corpus = load_corpus(tea.table, features=tea.features)
+    settings = {"epochs": 4, "batch_size": 8, "swap": 0.5, "validation": 0.3}
+    whole = method(**settings).fit(corpus, 4)
+
+    event = ctrl_c("forward", 5)
+    forward = WindowObjective.forward
+    monkeypatch.setattr(WindowObjective, "forward", lambda self, indices: event("forward") or forward(self, indices))
+    with pytest.raises(KeyboardInterrupt):
+        method(**settings).fit(corpus, 4, out=tmp_path / "run")
+    method(**settings).fit(corpus, 4, out=tmp_path / "run", resume=True)
+    assert "at step 5 of" in caplog.text
+    assert_same(load_planner(tmp_path / "run").network, whole.network)

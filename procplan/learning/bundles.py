@@ -7,9 +7,10 @@ __all__ = ['bundle', 'unbundle']
 
 # %% ../../nbs/3_learning/bundles.ipynb #f1f49543
 import json
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import torch
@@ -19,8 +20,13 @@ from ..foundations.embeddings import pretrained
 from ..foundations.saved_format import State
 from .resuming import load_network, network_state
 
+if TYPE_CHECKING:
+    from transformers import PretrainedConfig, PreTrainedModel, PreTrainedTokenizerBase, ProcessorMixin
+
+    Processor: TypeAlias = PreTrainedTokenizerBase | ProcessorMixin
+
 # %% ../../nbs/3_learning/bundles.ipynb #5b7f6e34
-def bundle(model: Any, processor: Any) -> State:
+def bundle(model: "PreTrainedModel", processor: "Processor") -> State:
     "The state of a transformers model and its tokenizer or processor."
     config = json.loads(model.config.to_json_string(use_diff=False))
     state = State({"config": _architecture(config)})
@@ -42,9 +48,9 @@ def _architecture(config: dict[str, Any]) -> dict[str, Any]:
 
 def unbundle(
     state: State,
-    build: Any,  # Makes a model from its config
-    loader: Any,  # The tokenizer's or processor's class
-) -> tuple[Any, Any]:
+    build: Callable[["PretrainedConfig"], "PreTrainedModel"],  # Makes a model from its config
+    loader: type,  # The tokenizer's or processor's class
+) -> tuple["PreTrainedModel", "Processor"]:
     "The model and processor that `bundle` stored."
     config = AutoConfig.for_model(**_architecture(state.facts["config"]))
     with TemporaryDirectory() as folder:

@@ -10,7 +10,7 @@ import json
 from collections.abc import Iterable
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import Any
+from typing import Protocol
 
 import transformers
 from tokenizers import ByteLevelBPETokenizer
@@ -18,7 +18,11 @@ from tokenizers import ByteLevelBPETokenizer
 from .training import seeded
 
 # %% ../../nbs/3_learning/miniatures.ipynb #02c108de
-def _save(folder: str | Path | None, *parts: Any) -> str:
+class _Savable(Protocol):
+    def save_pretrained(self, folder: str, /) -> object: ...
+
+
+def _save(folder: str | Path | None, *parts: _Savable) -> str:
     folder = str(folder or mkdtemp(prefix="procplan-miniature-"))
     for part in parts:
         part.save_pretrained(folder)
@@ -29,7 +33,7 @@ def miniature_bart(texts: Iterable[str], folder: str | Path | None = None) -> st
     "A two-layer BART with a tokenizer learned from `texts`; returns its folder."
     learner = ByteLevelBPETokenizer(add_prefix_space=True)
     special = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
-    learner.train_from_iterator(texts, 2000, min_frequency=1, show_progress=False, special_tokens=special)
+    learner.train_from_iterator(texts, vocab_size=2000, min_frequency=1, show_progress=False, special_tokens=special)
     learned = json.loads(learner.to_str())["model"]
     tokenizer = transformers.BartTokenizer(vocab=learned["vocab"], merges=[tuple(pair) for pair in learned["merges"]])
     sizes = {"layers": 2, "attention_heads": 4, "ffn_dim": 128}
@@ -51,7 +55,8 @@ def miniature_blip(
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "[DEC]", *words]
     tokenizer = transformers.BertTokenizer(vocab={token: at for at, token in enumerate(tokens)})
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
-    text = sizes | {"vocab_size": len(tokens), "bos_token_id": 5, "sep_token_id": 3, "initializer_range": 0.1}
+    special = {"bos_token_id": tokens.index("[DEC]"), "sep_token_id": tokens.index("[SEP]")}
+    text = sizes | special | {"vocab_size": len(tokens), "initializer_range": 0.1}
     vision = sizes | {"image_size": 32, "patch_size": 16, "initializer_range": 0.02}
     config = transformers.BlipConfig(text_config=text, vision_config=vision, image_text_hidden_size=32)
     kind = transformers.BlipForConditionalGeneration if captioning else transformers.BlipForImageTextRetrieval

@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import torch
 from accelerate import Accelerator, PartialState
@@ -22,11 +22,13 @@ from torch import Tensor, nn
 from tqdm.auto import tqdm
 
 from ..core.data import Corpus, stable_hash
-from ..core.planners import Run
+from ..core.runs import Run
 from ..foundations.errors import InputError, log
 from ..foundations.settings import Settings, within
 from procplan.learning.resuming import (
     SMALL_CHECKPOINT,
+    EpochRecord,
+    Identity,
     Progress,
     bytes_written,
     read_checkpoint,
@@ -56,15 +58,25 @@ class Recipe(Settings):
     checkpoint_gb: float = field(default=10.0, kw_only=True)  # for all of a run's checkpoints together; 0 for no limit
 
 # %% ../../nbs/3_learning/training.ipynb #08db1ebe
+_WARM_UP = 0.05  # the share of a linear schedule's steps
+
+
 def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
     "The rate at `step` of `steps`."
     if recipe.schedule == "linear":
-        return recipe.lr * min((step + 1) / (0.05 * steps), 1.0, (steps - step) / (0.95 * steps))
+        rising = (step + 1) / (_WARM_UP * steps)
+        falling = (steps - step) / ((1 - _WARM_UP) * steps)
+        return recipe.lr * min(rising, 1.0, falling)
     if recipe.schedule == "steps":
-        return recipe.lr * 0.1 ** max(0, 10 * step // steps - 1)
+        tenths_done = 10 * step // steps
+        return recipe.lr * 0.1 ** max(0, tenths_done - 1)
     return recipe.lr
 
 # %% ../../nbs/3_learning/training.ipynb #f7ef9999
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
 def _on_cpu() -> bool:
     # Accelerate joins CPU processes into one run only if it is told that they are CPU processes.
     asked = os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("1", "true", "yes")
@@ -76,7 +88,7 @@ def device() -> torch.device:
     return PartialState(cpu=_on_cpu()).device
 
 
-def shared_map(work: Callable[[Sequence[Any]], list[Any]], items: Sequence[Any]) -> list[Any]:
+def shared_map(work: Callable[[Sequence[_Item]], list[_Result]], items: Sequence[_Item]) -> list[_Result]:
     "`work(items)`, with each process doing its share."
     state = PartialState(cpu=_on_cpu())
     if state.num_processes == 1:
@@ -109,20 +121,15 @@ def _accelerator(recipe: Recipe) -> Accelerator:
 
 
 def _optimizer(recipe: Recipe, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
-    shared: dict[str, Any] = {
-        "lr": recipe.lr,
-        "weight_decay": recipe.weight_decay,
-        "fused": device().type in ("cpu", "cuda"),
-    }
+    fused = device().type in ("cpu", "cuda")
     if recipe.optimizer == "sgd":
-        sgd = torch.optim.SGD(parameters, momentum=recipe.momentum, **shared)
+        sgd = torch.optim.SGD(parameters, recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay, fused=fused)
         if recipe.momentum:
             for parameter in parameters:
                 sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
         return sgd
-    if recipe.optimizer == "adam":
-        return torch.optim.Adam(parameters, **shared)
-    return torch.optim.AdamW(parameters, **shared)
+    adam = torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW
+    return adam(parameters, recipe.lr, weight_decay=recipe.weight_decay, fused=fused)
 
 # %% ../../nbs/3_learning/training.ipynb #9563cb3e
 @contextmanager
@@ -155,7 +162,7 @@ class Objective(nn.Module):
         "Called after each step of the optimiser, without gradients; also after one that `fp16` skips."
 
 
-def fingerprint(recipe: Recipe, corpus: Corpus, horizons: Sequence[int]) -> dict[str, Any]:
+def fingerprint(recipe: Recipe, corpus: Corpus, horizons: Sequence[int]) -> dict[str, object]:
     "Everything that must be the same for a run to go on from a checkpoint."
     free = ("epochs", "checkpoint_seconds", "checkpoint_gb", "compile")
     settings = {key: value for key, value in asdict(recipe).items() if key not in free}
@@ -163,7 +170,7 @@ def fingerprint(recipe: Recipe, corpus: Corpus, horizons: Sequence[int]) -> dict
     return json.loads(json.dumps(settings | {"data": data, "protocol": corpus.protocol.to_dict(), "horizon": horizons}))
 
 # %% ../../nbs/3_learning/training.ipynb #54fa6f7c
-def _batch_loss(accelerator: Accelerator, model: Any, batch: Tensor) -> Tensor:
+def _batch_loss(accelerator: Accelerator, model: Callable[[Tensor], Tensor], batch: Tensor) -> Tensor:
     share = batch[accelerator.process_index :: accelerator.num_processes]
     if len(share) == 0:
         return model(batch[:1]).sum() * 0.0  # an idle process still joins the average
@@ -179,6 +186,10 @@ def _persistent_buffers(module: nn.Module) -> dict[str, Tensor]:
     persistent = module.state_dict().keys()
     return {name: buffer for name, buffer in module.named_buffers() if name in persistent}
 
+
+def _changed(now: dict[str, Tensor], before: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: value for name, value in now.items() if name in before and not torch.equal(value.cpu(), before[name])}
+
 # %% ../../nbs/3_learning/training.ipynb #3006ea3c
 _READ_LOSS_EVERY = 50  # steps
 _LOWEST_SCALE = 2.0**-10  # 26 halvings below where it starts
@@ -192,7 +203,8 @@ class _Trainer:
         self.accelerator = _accelerator(recipe)
         self.objective = objective.to(self.accelerator.device)
         self.weights = {name: weight for name, weight in objective.named_parameters() if weight.requires_grad}
-        self.first_buffers = {name: b.to("cpu", copy=True) for name, b in _persistent_buffers(objective).items()}
+        buffers = _persistent_buffers(objective)
+        self.first_buffers = {name: buffer.to("cpu", copy=True) for name, buffer in buffers.items()}
         optimizer = _optimizer(recipe, list(self.weights.values()))
         model, self.optimizer = self.accelerator.prepare(objective, optimizer)
         self.model = torch.compile(model) if recipe.compile else model
@@ -244,27 +256,26 @@ class _Trainer:
 
     def changed_buffers(self) -> dict[str, Tensor]:
         "The persistent buffers that differ from what they were before training."
-        first = self.first_buffers
-        buffers = _persistent_buffers(self.objective)
-        return {name: b for name, b in buffers.items() if name in first and not torch.equal(b.cpu(), first[name])}
+        return _changed(_persistent_buffers(self.objective), self.first_buffers)
 
     def is_consistent(self) -> bool:
         "Whether the network is as a whole step left it. A forward pass changes buffers, but no weights."
         return self.phase == "between steps" or (self.phase == "gradients" and not self.changed_buffers())
 
 # %% ../../nbs/3_learning/training.ipynb #09e1e48a
-def _close_epoch(trainer: _Trainer) -> dict[str, Any]:
+def _close_epoch(trainer: _Trainer) -> EpochRecord:
     progress = trainer.progress
     epoch = progress.step // trainer.steps_per_epoch
     trainer.objective.eval()
     with torch.no_grad(), seeded(stable_hash(trainer.recipe.seed, "validation", epoch)):
         validation = trainer.objective.validate()
     trainer.objective.train()
-    record = {"epoch": epoch, "loss": progress.loss / trainer.steps_per_epoch, "validation": validation}
+    record = EpochRecord(epoch=epoch, loss=progress.loss / trainer.steps_per_epoch, validation=validation)
+    earlier_scores = [earlier["validation"] for earlier in progress.history if earlier["validation"] is not None]
     closed = replace(progress, history=[*progress.history, record], loss=0.0)
     if validation is None:
         closed.best_epoch = epoch
-    elif all(validation >= earlier["validation"] for earlier in progress.history):
+    elif all(validation >= score for score in earlier_scores):
         state: dict[str, Tensor] = {**trainer.weights, **trainer.changed_buffers()}
         closed.best = {name: tensor.detach().clone() for name, tensor in state.items()}
         closed.best_epoch = epoch
@@ -280,27 +291,55 @@ def _load_best_epoch(trainer: _Trainer) -> None:
     trainer.objective.load_state_dict(unchanged_buffers | progress.best, strict=False)
 
 # %% ../../nbs/3_learning/training.ipynb #c803b1f4
-class _Saver:
-    "Keeps a trainer's checkpoint. With several processes, all read it and the first writes it."
+class _SaveSchedule:
+    "When the last checkpoint was written, and when the next is due."
 
-    def __init__(self, trainer: _Trainer, run: Run, identity: dict[str, Any]) -> None:
+    def __init__(self, trainer: _Trainer, run: Run) -> None:
         self.trainer = trainer
-        self.run = run
-        self.identity = identity
-        self.writes = run.folder is not None and trainer.accelerator.is_main_process
         weight_bytes = sum(weight.nbytes for weight in trainer.weights.values())
         copies = 3 if trainer.recipe.optimizer == "sgd" else 4  # the weights, the best weights and the moments
         self.budget = run_budget(run, trainer.recipe.checkpoint_gb, copies * weight_bytes, weight_bytes)
-        self._note_saved()
+        self.note_saved()
 
-    def _note_saved(self) -> None:
+    def note_saved(self) -> None:
         self.saved_step = self.trainer.progress.step
         self.saved_epochs = len(self.trainer.progress.history)
         self.saved_at = time.monotonic()
 
-    def _has_news(self) -> bool:
+    def has_unsaved_work(self) -> bool:
         progress = self.trainer.progress
         return progress.step > self.saved_step or len(progress.history) > self.saved_epochs
+
+    def saves_every_step(self) -> bool:
+        return self.trainer.recipe.checkpoint_seconds == 0 and self.budget.size < SMALL_CHECKPOINT
+
+    def steps_between_saves(self) -> float:
+        return 0 if self.saves_every_step() else self.budget.steps_between_saves(self.trainer.steps - self.saved_step)
+
+    def is_due(self) -> bool:
+        step = self.trainer.progress.step
+        if step >= self.trainer.steps:
+            return False
+        waited_enough = time.monotonic() - self.saved_at >= self.trainer.recipe.checkpoint_seconds
+        return waited_enough and step - self.saved_step >= self.steps_between_saves()
+
+    def over_budget_message(self) -> str:
+        return (
+            f"A checkpoint takes {self.budget.size / 1e9:.2g} GB, and too little is left of the run's "
+            f"{self.trainer.recipe.checkpoint_gb:g} GB. On a local disk, lift the limit with --set checkpoint_gb=0."
+        )
+
+# %% ../../nbs/3_learning/training.ipynb #d58e8410
+class _Saver:
+    "Reads and writes a trainer's checkpoint."
+
+    def __init__(self, trainer: _Trainer, run: Run, identity: Identity) -> None:
+        self.trainer = trainer
+        self.run = run
+        self.identity = identity
+        self.writes = run.folder is not None and trainer.accelerator.is_main_process
+        self.schedule = _SaveSchedule(trainer, run)
+        self.budget = self.schedule.budget
 
     def resume(self) -> None:
         "Go on from the checkpoint, if the run asks for that and has one."
@@ -315,36 +354,18 @@ class _Saver:
                 raise InputError(f"{path} holds a finished network. Resume with {epochs} epochs, or use a new folder.")
             trainer.progress = progress
             self.budget.spent = bytes_written(path)
-            self._note_saved()
+            self.schedule.note_saved()
         if not self.writes:
             return
         if progress is not None:
             log.warning(f"Resuming from {path}, at step {progress.step} of {trainer.steps}.")
         elif self.run.resume:
             log.info(f"There is no checkpoint {path}, so training starts from the beginning.")
-        if self.saved_step < trainer.steps and self._steps_between_saves() == math.inf:
-            log.warning(f"No checkpoint will be written while training. {self._over_budget()}")
-
-    def _over_budget(self) -> str:
-        return (
-            f"A checkpoint takes {self.budget.size / 1e9:.2g} GB, and too little is left of the run's "
-            f"{self.trainer.recipe.checkpoint_gb:g} GB. On a local disk, lift the limit with --set checkpoint_gb=0."
-        )
-
-    def _saves_every_step(self) -> bool:
-        return self.trainer.recipe.checkpoint_seconds == 0 and self.budget.size < SMALL_CHECKPOINT
-
-    def _steps_between_saves(self) -> float:
-        return 0 if self._saves_every_step() else self.budget.steps_between_saves(self.trainer.steps - self.saved_step)
+        if trainer.progress.step < trainer.steps and self.schedule.steps_between_saves() == math.inf:
+            log.warning(f"No checkpoint will be written while training. {self.schedule.over_budget_message()}")
 
     def is_due(self) -> bool:
-        step = self.trainer.progress.step
-        if not self.writes or step >= self.trainer.steps:
-            return False
-        waited = time.monotonic() - self.saved_at
-        return (
-            waited >= self.trainer.recipe.checkpoint_seconds and step - self.saved_step >= self._steps_between_saves()
-        )
+        return self.writes and self.schedule.is_due()
 
     def save(self, final: bool = False) -> None:
         trainer = self.trainer
@@ -361,33 +382,38 @@ class _Saver:
             size = path.stat().st_size
             self.budget.spent += size
             self.budget.size = max(self.budget.size, size)
-            self._note_saved()
+            self.schedule.note_saved()
 
-    def save_last_step(self) -> None:
-        if not (self.writes and self._has_news()):
-            return
-        if self.budget.size < SMALL_CHECKPOINT and (self.budget.affords_one() or self._saves_every_step()):
-            self.save()
-        elif self.run.part == "perceiver":
-            _load_best_epoch(self.trainer)
-            self.save(final=True)
+# %% ../../nbs/3_learning/training.ipynb #25251a07
+def _save_last_step(saver: _Saver) -> None:
+    if not (saver.writes and saver.schedule.has_unsaved_work()):
+        return
+    is_affordable = saver.budget.affords_one() or saver.schedule.saves_every_step()
+    if saver.budget.size < SMALL_CHECKPOINT and is_affordable:
+        saver.save()
+    elif saver.run.part == "perceiver":
+        _load_best_epoch(saver.trainer)
+        saver.save(final=True)
 
-    def save_on_the_way_out(self) -> None:
-        "Save what an interrupted run has done, if that is safe, and say where `--resume` will start."
-        if not self.writes:
-            return
-        if not self.trainer.is_consistent():
-            log.warning("Stopped in the middle of a step, which can't be saved.")
-        elif self._has_news() and not self.budget.affords_one():
-            log.warning(f"The latest steps are not saved. {self._over_budget()}")
-        elif self._has_news():
-            self.trainer.read_loss(from_all_processes=False)  # the others may have stopped already
-            self.save()
-        if self.saved_step:
-            where = f"Step {self.saved_step} of {self.trainer.steps} is saved in {self.run.checkpoint}"
-            log.warning(f"{where}. Run the same command with --resume to go on from it.")
-        else:
-            log.warning("No step of this network is saved, so its training will start from the beginning.")
+
+def _save_on_the_way_out(saver: _Saver) -> None:
+    "Save what an interrupted run has done, if that is safe, and say where `--resume` will start."
+    if not saver.writes:
+        return
+    trainer = saver.trainer
+    schedule = saver.schedule
+    if not trainer.is_consistent():
+        log.warning("Stopped in the middle of a step, which can't be saved.")
+    elif schedule.has_unsaved_work() and not saver.budget.affords_one():
+        log.warning(f"The latest steps are not saved. {schedule.over_budget_message()}")
+    elif schedule.has_unsaved_work():
+        trainer.read_loss(from_all_processes=False)  # the others may have stopped already
+        saver.save()
+    if schedule.saved_step:
+        where = f"Step {schedule.saved_step} of {trainer.steps} is saved in {saver.run.checkpoint}"
+        log.warning(f"{where}. Run the same command with --resume to go on from it.")
+    else:
+        log.warning("No step of this network is saved, so its training will start from the beginning.")
 
 # %% ../../nbs/3_learning/training.ipynb #494a4986
 def _run_steps(trainer: _Trainer, saver: _Saver, bar: tqdm) -> None:
@@ -416,8 +442,8 @@ def train(
     objective: Objective,
     recipe: Recipe,
     run: Run,
-    identity: dict[str, Any],  # From `fingerprint`
-) -> dict[str, Any]:
+    identity: Identity,  # From `fingerprint`
+) -> dict[str, Any]:  # JSON, for a model's `report`
     "Train `objective` in place, and report how it went."
     trainer = _Trainer(objective, recipe)
     saver = _Saver(trainer, run, identity)
@@ -429,11 +455,11 @@ def train(
         with tqdm(total=trainer.steps, initial=trainer.progress.step, unit="step", leave=False, disable=hidden) as bar:
             _run_steps(trainer, saver, bar)
     except KeyboardInterrupt:
-        saver.save_on_the_way_out()
+        _save_on_the_way_out(saver)
         raise
     trainer.read_loss()  # counts the last validation's time
     trainer.check_weights()
-    saver.save_last_step()
+    _save_last_step(saver)
     _load_best_epoch(trainer)
     objective.eval()
     trainer.accelerator.wait_for_everyone()

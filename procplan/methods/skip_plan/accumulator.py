@@ -6,19 +6,18 @@
 __all__ = ['start_as_linear', 'sub_chain_mask', 'Accumulator', 'focal_loss', 'sub_chain_loss']
 
 # %% ../../../nbs/4_methods/skip_plan/accumulator.ipynb #1152f0fe
-from typing import cast
-
 import torch
 from torch import Tensor, nn
 
 # %% ../../../nbs/4_methods/skip_plan/accumulator.ipynb #6847abfe
 def start_as_linear(mlp: nn.Sequential, matrix: Tensor) -> nn.Sequential:
     "Make a Linear-ReLU-Linear network begin close to multiplying by `matrix`."
-    first, last = cast(nn.Linear, mlp[0]), cast(nn.Linear, mlp[2])
-    outputs = len(matrix)
+    first, last = (layer for layer in mlp if isinstance(layer, nn.Linear))
+    outputs = len(matrix)  # it is (outputs, inputs)
     with torch.no_grad():
-        first.weight[: 2 * outputs], first.bias[: 2 * outputs] = torch.cat([matrix, -matrix]), 0
-        last.weight.mul_(0.01)
+        first.weight[: 2 * outputs] = torch.cat([matrix, -matrix])
+        first.bias[: 2 * outputs] = 0
+        last.weight.mul_(0.01)  # the spare units start quiet, but not so quiet that they get no gradient
         last.weight[:, : 2 * outputs] = torch.cat([torch.eye(outputs), -torch.eye(outputs)], dim=1)
         last.bias[:] = 0
     return mlp
@@ -31,19 +30,28 @@ def sub_chain_mask(horizon: int) -> Tensor:  # (horizon - 2, horizon)
     return mask
 
 
+def _averaging_matrix(horizon: int) -> Tensor:  # (horizon, decoders * horizon)
+    "Gives each position the mean score of the decoders that are supervised on it."
+    mask = sub_chain_mask(horizon)  # (decoders, horizon)
+    matrix = torch.zeros(horizon, len(mask), horizon)  # (position out, decoder, position in)
+    for position in range(horizon):
+        supervised = mask[:, position]  # (decoders,)
+        matrix[position, :, position] = supervised / supervised.sum()
+    return matrix.flatten(1)
+
+
 class Accumulator(nn.Module):
     "Gathers the decoders' scores into those of one plan."
 
     def __init__(self, horizon: int) -> None:
         super().__init__()
-        inputs, mask = horizon * (horizon - 2), sub_chain_mask(horizon)
-        routes = (torch.eye(horizon)[:, None] * mask / mask.sum(0)).flatten(1)
-        self.mlp = start_as_linear(
-            nn.Sequential(nn.Linear(inputs, 3 * inputs), nn.ReLU(), nn.Linear(3 * inputs, horizon)), routes
-        )
+        inputs = horizon * (horizon - 2)
+        mlp = nn.Sequential(nn.Linear(inputs, 3 * inputs), nn.ReLU(), nn.Linear(3 * inputs, horizon))
+        self.mlp = start_as_linear(mlp, _averaging_matrix(horizon))
 
     def forward(self, logits: Tensor) -> Tensor:  # (decoders, batch, horizon, steps) -> (batch, horizon, steps)
-        return self.mlp(logits.permute(1, 3, 0, 2).flatten(2)).transpose(1, 2)
+        by_step = logits.permute(1, 3, 0, 2).flatten(2)  # (batch, steps, decoders * horizon)
+        return self.mlp(by_step).transpose(1, 2)
 
 # %% ../../../nbs/4_methods/skip_plan/accumulator.ipynb #138033ee
 def focal_loss(
@@ -52,9 +60,10 @@ def focal_loss(
     gamma: float,
 ) -> Tensor:  # (...)
     "The focal loss at each position."
-    surprise = -logits.float().log_softmax(-1).take_along_dim(target[..., None], -1)[..., 0]
-    doubt = -torch.expm1(-surprise)
-    return doubt.clamp_min(1e-12) ** gamma * surprise  # at zero, a gamma below 1 has no finite slope
+    log_p = logits.float().log_softmax(-1).take_along_dim(target[..., None], -1)[..., 0]  # (...)
+    miss = -torch.expm1(log_p)  # 1 - p, and precise where p is near 1
+    weight = miss.clamp_min(1e-12) ** gamma  # at zero, a gamma below 1 has no finite slope
+    return weight * -log_p
 
 # %% ../../../nbs/4_methods/skip_plan/accumulator.ipynb #a1361380
 def sub_chain_loss(
@@ -64,4 +73,5 @@ def sub_chain_loss(
     gamma: float,
 ) -> Tensor:  # (batch,)
     "The focal loss of every decoder on its own positions."
-    return (focal_loss(logits, target[None], gamma) * mask[:, None]).sum((0, 2))
+    losses = focal_loss(logits, target[None], gamma)  # (decoders, batch, horizon)
+    return (losses * mask[:, None]).sum((0, 2))

@@ -11,6 +11,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...learning.ranking import ScoredPath
+
 # %% ../../../nbs/4_methods/skip_plan/replanning.ipynb #e555768f
 PSEUDO_COUNT = 0.01  # alpha: small, so that a transition seen once can overrule a network that is sure
 
@@ -88,16 +90,16 @@ class Remainder:
             previous = step
         return total
 
-    def best(self, top: int) -> list[tuple[list[int], float]]:
+    def best(self, top: int) -> list[ScoredPath]:
         "The `top` likeliest paths, with their log-probability."
         completions = [np.zeros_like(self.scores[0])]  # for each position and step, the best score after it
         for scores in reversed(self.scores[1:]):
             completions.insert(0, self.lift.max_backward(scores + completions[0]))
-        paths = np.array([[self.last_done]])
-        totals = np.zeros(1)
+        paths = np.array([[self.last_done]])  # (paths, positions so far)
+        totals = np.zeros(1)  # (paths,)
         for scores, completion in zip(self.scores, completions, strict=True):
             lifts = np.stack([self.lift.row(step) for step in paths[:, -1]])  # (paths, steps)
-            longer = totals[:, None] + lifts + scores
+            longer = totals[:, None] + lifts + scores  # (paths, steps)
             kept = np.argsort(-(longer + completion).ravel(), kind="stable")[:top]
             parents, steps = np.unravel_index(kept, longer.shape)
             paths = np.column_stack([paths[parents], steps])

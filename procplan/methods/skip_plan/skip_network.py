@@ -7,21 +7,22 @@ __all__ = ['PAPER', 'SkipPlanConfig', 'TimeLayer', 'Outputs', 'SkipPlanNetwork']
 
 # %% ../../../nbs/4_methods/skip_plan/skip_network.ipynb #e8ec88c6
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from ...foundations.errors import InputError
 from ...foundations.settings import within
+from ...learning.network_planners import NetworkConfig
 from ...learning.training import Recipe
 from .accumulator import Accumulator, start_as_linear, sub_chain_mask
 from .sub_chain_decoders import ReadableDecoders, StackedLinear, SubChainDecoders
 
 # %% ../../../nbs/4_methods/skip_plan/skip_network.ipynb #0bb4be6e
 @dataclass(frozen=True)
-class SkipPlanConfig(Recipe):
-    "Settings of Skip-Plan."
+class _NetworkAndLoss(Recipe):
+    "Skip-Plan's own settings. They are a base so that they precede `NetworkConfig`'s as positional arguments."
 
     width: int = within(128, 2)
     heads: int = within(4, 1)
@@ -33,8 +34,13 @@ class SkipPlanConfig(Recipe):
     time_layer: Literal["mlp", "conv", "linear", "mean"] = "mlp"
     decouple: bool = True  # false: one decoder for the whole chain, and no accumulator
     sub_chain: int = 0  # t from 2 to T-1: one decoder that learns only (a_1, a_t, a_T), for Table 3
-    state_supervision: bool = False
-    text_encoder: str = "hashed"  # embeds steps, as observations or as states; or a Sentence-BERT model
+    state_supervision: bool = False  # the states' texts are embedded by `text_encoder`
+
+
+@dataclass(frozen=True)
+class SkipPlanConfig(NetworkConfig, _NetworkAndLoss):
+    "Settings of Skip-Plan."
+
     blend: float = within(0.8, 0, 1)  # augmentations of features: see `WindowTensors`
     swap: float = within(0.8, 0, 1)
     epochs: int = 0  # 0: from 10 to 80 by the size of the corpus, and more if that is under 600 updates
@@ -42,7 +48,7 @@ class SkipPlanConfig(Recipe):
     lr: float = 2e-3
 
 
-PAPER: dict[str, Any] = {
+PAPER: dict[str, object] = {
     "width": 1024,
     "heads": 16,
     "memory": 128,
@@ -64,18 +70,39 @@ class TimeLayer(nn.Module):
 
     def __init__(self, kind: str, features: int) -> None:
         super().__init__()
-        self.kind, mean = kind, torch.full((1, 3), 1 / 3)
+        self.kind = kind
+        mean = torch.full((1, 3), 1 / 3)
         if kind == "mlp":
             self.mlp = start_as_linear(nn.Sequential(nn.Linear(3, 6), nn.ReLU(), nn.Linear(6, 1)), mean)
+        elif kind == "conv":
+            self.kernel = nn.Parameter(mean.T.repeat(1, features))  # (3, features)
         elif kind != "mean":
-            self.kernel = nn.Parameter(mean.T.repeat(1, features if kind == "conv" else 1))
+            self.kernel = nn.Parameter(mean.T.repeat(1, 1))  # (3, 1): linear, and shared by the features
 
     def forward(self, rows: Tensor) -> Tensor:  # (..., 3, features) -> (..., features)
         if self.kind == "mlp":
             return self.mlp(rows.transpose(-1, -2))[..., 0]
-        return rows.mean(-2) if self.kind == "mean" else (rows * self.kernel).sum(-2)
+        if self.kind == "mean":
+            return rows.mean(-2)
+        return (rows * self.kernel).sum(-2)
 
 # %% ../../../nbs/4_methods/skip_plan/skip_network.ipynb #316fcff5
+def _supervised_positions(config: SkipPlanConfig, horizon: int) -> Tensor:  # (decoders, horizon)
+    "For each decoder, 1 at the positions that it learns."
+    if config.sub_chain:
+        return sub_chain_mask(horizon)[config.sub_chain - 2, None]  # the first sub-chain has t = 2
+    if config.decouple:
+        return sub_chain_mask(horizon)
+    return torch.ones(1, horizon)
+
+
+def _classifiers(count: int, width: int, steps: int) -> nn.Sequential:
+    "An MLP from a state to the steps' scores, for each of `count` decoders."
+    hidden = StackedLinear.of([nn.Linear(width, width // 2) for _ in range(count)])
+    output = StackedLinear.of([nn.Linear(width // 2, steps) for _ in range(count)])
+    return nn.Sequential(hidden, nn.ReLU(), output)
+
+# %% ../../../nbs/4_methods/skip_plan/skip_network.ipynb #642648fd
 class Outputs(NamedTuple):
     "What the network gives for a batch."
 
@@ -87,37 +114,40 @@ class Outputs(NamedTuple):
 class SkipPlanNetwork(nn.Module):
     "Skip-Plan's visual input module, sub-chain decoders and accumulator."
 
-    mean: Tensor
-    scale: Tensor
-    mask: Tensor
+    mean: Tensor  # (features,) of the training observations
+    scale: Tensor  # (features,)
+    mask: Tensor  # (decoders, horizon)
 
     def __init__(self, config: SkipPlanConfig, horizon: int, features: int, steps: int) -> None:
         super().__init__()
         if config.width % config.heads or config.sub_chain not in (0, *range(2, horizon)):
             raise InputError(f"heads must divide width, and sub_chain must be 0 or from 2 to {horizon - 1}.")
-        mask, whole = sub_chain_mask(horizon), config.decouple and not config.sub_chain
-        alone = mask[config.sub_chain - 2, None] if config.sub_chain else torch.ones(1, horizon)
-        for name, value in {
-            "mask": mask if whole else alone,
-            "mean": torch.zeros(features),
-            "scale": torch.ones(features),
-        }.items():
-            self.register_buffer(name, value)
-        count, width = len(self.mask), config.width
-        self.time, self.project = TimeLayer(config.time_layer, features), nn.Linear(features, width)
-        self.decoders: nn.Module = SubChainDecoders(
-            ReadableDecoders(count, horizon + 1, width, config.heads, config.memory, config.dropout)
-        )
-        hidden, output = (
-            StackedLinear.of([nn.Linear(*shape) for _ in range(count)])
-            for shape in ((width, width // 2), (width // 2, steps))
-        )
-        self.classifiers = nn.Sequential(hidden, nn.ReLU(), output)
-        self.accumulator = Accumulator(horizon) if whole else None
+        self.register_buffer("mask", _supervised_positions(config, horizon))
+        self.register_buffer("mean", torch.zeros(features))
+        self.register_buffer("scale", torch.ones(features))
+        count = len(self.mask)
+        self.time = TimeLayer(config.time_layer, features)
+        self.project = nn.Linear(features, config.width)
+        readable = ReadableDecoders(count, horizon + 1, config.width, config.heads, config.memory, config.dropout)
+        self.decoders: nn.Module = SubChainDecoders(readable)
+        self.classifiers = _classifiers(count, config.width, steps)
+        has_every_sub_chain = config.decouple and not config.sub_chain
+        self.accumulator = Accumulator(horizon) if has_every_sub_chain else None
+
+    def encode(self, *, start: Tensor, goal: Tensor) -> Tensor:  # (batch, 3, features) each -> (2, batch, width)
+        "One vector for each start, and one for each goal."
+        rows = torch.stack([start, goal.flip(1)])  # (2, batch, 3, features)
+        standardised = (rows - self.mean) / self.scale
+        return self.project(self.time(standardised))
+
+    def classify(self, states: Tensor) -> Tensor:  # (decoders, batch, horizon + 1, width)
+        "Each decoder's scores, as (decoders, batch, horizon, steps). A step lies between two states."
+        between = (states[:, :, :-1] + states[:, :, 1:]) / 2  # (decoders, batch, horizon, width)
+        return self.classifiers(between.flatten(1, 2)).unflatten(1, between.shape[1:3])
 
     def forward(self, *, start: Tensor, goal: Tensor) -> Outputs:  # (batch, 3, features) each
-        ends = self.project(self.time((torch.stack([start, goal.flip(1)]) - self.mean) / self.scale))
+        ends = self.encode(start=start, goal=goal)
         states = self.decoders(start=ends[0], goal=ends[1])
-        between = (states[:, :, :-1] + states[:, :, 1:]) / 2
-        logits = self.classifiers(between.flatten(1, 2)).unflatten(1, between.shape[1:3])
-        return Outputs(self.accumulator(logits) if self.accumulator else logits[0], logits, states)
+        sub_chains = self.classify(states)
+        plan = self.accumulator(sub_chains) if self.accumulator else sub_chains[0]
+        return Outputs(plan, sub_chains, states)

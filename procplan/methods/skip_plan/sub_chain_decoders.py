@@ -7,6 +7,7 @@ __all__ = ['ReadableDecoders', 'StackedLinear', 'StackedNorm', 'SubChainDecoders
 
 # %% ../../../nbs/4_methods/skip_plan/sub_chain_decoders.ipynb #79122609
 import copy
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -26,11 +27,11 @@ class ReadableDecoders(nn.Module):
 
     def forward(self, *, start: Tensor, goal: Tensor) -> Tensor:  # (batch, width) each -> (count, batch, length, width)
         between = start.new_zeros(len(start), self.queries.shape[1] - 2, start.shape[1])
-        ends = torch.cat([start[:, None], between, goal[:, None]], dim=1)
-        parts = zip(self.layers, self.queries, self.memory, strict=True)
-        return torch.stack(
-            [layer(queries + ends, memory.expand(len(start), -1, -1)) for layer, queries, memory in parts]
-        )
+        ends = torch.cat([start[:, None], between, goal[:, None]], dim=1)  # (batch, length, width)
+        states = []
+        for layer, queries, memory in zip(self.layers, self.queries, self.memory, strict=True):
+            states.append(layer(queries + ends, memory.expand(len(start), -1, -1)))
+        return torch.stack(states)
 
 # %% ../../../nbs/4_methods/skip_plan/sub_chain_decoders.ipynb #25f2c9d8
 class StackedLinear(nn.Module):
@@ -39,10 +40,10 @@ class StackedLinear(nn.Module):
     def __init__(self, weights: list[Tensor], biases: list[Tensor]) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.stack([weight.detach().T for weight in weights]))  # (count, in, out)
-        self.bias = nn.Parameter(torch.stack(biases).detach()[:, None])
+        self.bias = nn.Parameter(torch.stack(biases).detach()[:, None])  # (count, 1, out)
 
     @classmethod
-    def of(cls, layers: list) -> "StackedLinear":
+    def of(cls, layers: Sequence[nn.Linear]) -> "StackedLinear":
         return cls([layer.weight for layer in layers], [layer.bias for layer in layers])
 
     def forward(self, x: Tensor) -> Tensor:  # (count, rows, in) -> (count, rows, out)
@@ -52,13 +53,31 @@ class StackedLinear(nn.Module):
 class StackedNorm(nn.Module):
     "Several layer norms, each applied to its own slice."
 
-    def __init__(self, norms: list) -> None:
+    def __init__(self, norms: Sequence[nn.LayerNorm]) -> None:
         super().__init__()
         self.weight = nn.Parameter(torch.stack([norm.weight.detach() for norm in norms])[:, None])
         self.bias = nn.Parameter(torch.stack([norm.bias.detach() for norm in norms])[:, None])
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:  # (count, rows, width) both
         return torch.addcmul(self.bias, F.layer_norm(x, x.shape[-1:]), self.weight)
+
+
+def _input_projection(attentions: Sequence[nn.MultiheadAttention], rows: slice) -> StackedLinear:
+    "Some rows of the matrix in which torch keeps the projections of queries, keys and values, in that order."
+    weights = [attention.in_proj_weight[rows] for attention in attentions]
+    biases = [attention.in_proj_bias[rows] for attention in attentions]
+    return StackedLinear(weights, biases)
+
+
+def _with_ends(
+    shared: Tensor,  # (count, length, width)
+    ends: Tensor,  # (count, batch, 2, width)
+) -> Tensor:  # (count, batch, length, width)
+    "`shared` for every sample, with its ends added to the first and the last row."
+    rows = shared[:, None].expand(-1, ends.shape[1], -1, -1)
+    first = rows[:, :, :1] + ends[:, :, :1]
+    last = rows[:, :, -1:] + ends[:, :, 1:]
+    return torch.cat([first, rows[:, :, 1:-1], last], dim=2)
 
 # %% ../../../nbs/4_methods/skip_plan/sub_chain_decoders.ipynb #c10eb81c
 class SubChainDecoders(nn.Module):
@@ -66,49 +85,53 @@ class SubChainDecoders(nn.Module):
 
     def __init__(self, readable: ReadableDecoders) -> None:
         super().__init__()
-        layers: list = list(readable.layers)
-        own, cross, width = (
-            [x.self_attn for x in layers],
-            [x.multihead_attn for x in layers],
-            readable.queries.shape[-1],
-        )
-        self.heads, self.dropout = own[0].num_heads, own[0].dropout
-        self.queries, self.memory = (nn.Parameter(p.detach().clone()) for p in (readable.queries, readable.memory))
+        layers = [layer for layer in readable.layers if isinstance(layer, nn.TransformerDecoderLayer)]
+        self_attentions = [layer.self_attn for layer in layers]
+        cross_attentions = [layer.multihead_attn for layer in layers]
+        width = readable.queries.shape[-1]
+        self.heads = self_attentions[0].num_heads
+        self.dropout = self_attentions[0].dropout
+        self.queries = nn.Parameter(readable.queries.detach().clone())  # (count, length, width)
+        self.memory = nn.Parameter(readable.memory.detach().clone())  # (count, memory, width)
 
-        def projection(blocks: list, rows: slice) -> StackedLinear:
-            return StackedLinear([b.in_proj_weight[rows] for b in blocks], [b.in_proj_bias[rows] for b in blocks])
+        self.self_in = _input_projection(self_attentions, slice(None))
+        self.self_out = StackedLinear.of([attention.out_proj for attention in self_attentions])
+        self.cross_query = _input_projection(cross_attentions, slice(width))
+        self.cross_memory = _input_projection(cross_attentions, slice(width, None))
+        self.cross_out = StackedLinear.of([attention.out_proj for attention in cross_attentions])
+        self.expand = StackedLinear.of([layer.linear1 for layer in layers])
+        self.contract = StackedLinear.of([layer.linear2 for layer in layers])
+        norms_by_layer = [(layer.norm1, layer.norm2, layer.norm3) for layer in layers]
+        self.norms = nn.ModuleList(StackedNorm(norms) for norms in zip(*norms_by_layer, strict=True))
 
-        self.self_in, self.self_out = projection(own, slice(None)), StackedLinear.of([b.out_proj for b in own])
-        self.cross_query, self.cross_memory = projection(cross, slice(width)), projection(cross, slice(width, None))
-        self.cross_out = StackedLinear.of([block.out_proj for block in cross])
-        self.expand, self.contract = (StackedLinear.of([getattr(x, f"linear{n}") for x in layers]) for n in (1, 2))
-        self.norms = nn.ModuleList(StackedNorm([getattr(x, f"norm{n}") for x in layers]) for n in (1, 2, 3))
-
-    def _attend(self, *inputs: Tensor) -> Tensor:  # (groups, rows, width) each
+    def _attend(self, *inputs: Tensor) -> Tensor:  # queries, keys and values, each (groups, rows, width)
         queries, keys, values = (x.unflatten(-1, (self.heads, -1)).transpose(1, 2) for x in inputs)
-        mixed = F.scaled_dot_product_attention(queries, keys, values, dropout_p=self.dropout * self.training)
+        dropout = self.dropout if self.training else 0.0
+        mixed = F.scaled_dot_product_attention(queries, keys, values, dropout_p=dropout)
         return mixed.transpose(1, 2).flatten(2)
 
     def _drop(self, x: Tensor) -> Tensor:
         return F.dropout(x, self.dropout, self.training)
 
+    def _self_attention(self, ends: Tensor) -> Tensor:  # (batch, 2, width) -> (count, batch * length, width)
+        count, _, width = self.queries.shape
+        projected_ends = torch.bmm(ends.flatten(0, 1).expand(count, -1, -1), self.self_in.weight)
+        projected_ends = projected_ends.unflatten(1, (len(ends), 2))  # (count, batch, 2, 3 * width)
+        projected = _with_ends(self.self_in(self.queries), projected_ends)  # (count, batch, length, 3 * width)
+        return self._attend(*projected.flatten(0, 1).chunk(3, -1)).reshape(count, -1, width)
+
     def forward(self, *, start: Tensor, goal: Tensor) -> Tensor:  # (batch, width) each -> (count, batch, length, width)
-        (count, length, width), batch = self.queries.shape, len(start)
-        ends = torch.stack([start, goal], dim=1)
-        projected = torch.bmm(ends.flatten(0, 1).expand(count, -1, -1), self.self_in.weight).unflatten(1, (batch, 2))
-        mixed = self._attend(*_with_ends(self.self_in(self.queries), projected).flatten(0, 1).chunk(3, -1))
-        x = _with_ends(self.queries, ends[None]).flatten(1, 2)  # (count, batch * length, width)
-        x = self.norms[0](x + self._drop(self.self_out(mixed.reshape(count, -1, width))))
+        ends = torch.stack([start, goal], dim=1)  # (batch, 2, width)
+        mixed = self._self_attention(ends)
+        x = _with_ends(self.queries, ends[None]).flatten(1, 2)  # (count, batch * length, width), from here on
+        x = self.norms[0](x + self._drop(self.self_out(mixed)))
+
         recalled = self._attend(self.cross_query(x), *self.cross_memory(self.memory).chunk(2, -1))
         x = self.norms[1](x + self._drop(self.cross_out(recalled)))
-        x = self.norms[2](x + self._drop(self.contract(self._drop(self.expand(x).relu_()))))
-        return x.unflatten(1, (batch, length))
 
-
-def _with_ends(shared: Tensor, ends: Tensor) -> Tensor:
-    "(count, length, width) for every sample, with (count, batch, 2, width) added to the first and last row."
-    rows = shared[:, None].expand(-1, ends.shape[1], -1, -1)
-    return torch.cat([rows[:, :, :1] + ends[:, :, :1], rows[:, :, 1:-1], rows[:, :, -1:] + ends[:, :, 1:]], dim=2)
+        hidden = self._drop(self.expand(x).relu_())
+        x = self.norms[2](x + self._drop(self.contract(hidden)))
+        return x.unflatten(1, (len(start), self.queries.shape[1]))
 
 # %% ../../../nbs/4_methods/skip_plan/sub_chain_decoders.ipynb #58fbd650
 def stacked_gradients(readable: ReadableDecoders) -> list[Tensor]:
