@@ -46,5 +46,6 @@ def test_zero_shot_from_two_photos(cli, tmp_path):
 
 
 def test_a_picture_past_the_limit(cli, tmp_path):
-    Image.new("1", (13000, 12000)).save(path := tmp_path / "huge.png")
+    path = tmp_path / "huge.png"
+    path.write_bytes(b"P4 13000 12000\n")  # a PBM header alone: it must be refused before any pixel is read
     assert "the limit is 150" in cli(f"plan --start {path} --goal {path}", status=2).err

@@ -102,6 +102,19 @@ def test_a_file_past_the_limit_is_refused_unread(tmp_path):
         read_procedures(path)
 
 
+@pytest.mark.parametrize(
+    "names, cells",
+    [
+        ("first_frame", "img_001.jpg"),
+        ("annotation_id,lead_time", "1,2.5"),
+        ("behavior,behavior type,time", "calm,POINT,1"),
+    ],
+)
+def test_further_columns_that_look_like_another_form(tmp_path, names, cells):
+    found = read(tmp_path / "steps.csv", f"video,task,step,{names}\nv1,tea,boil,{cells}\n")
+    assert found == (Procedure("v1", "tea", ("boil",)),)
+
+
 def test_columns_name_any_header(tmp_path):
     text = CLEAN.replace("video,task,step,start,end", "clip,recipe,what,from,to,cook").replace("5,90", "5,90,Ana")
     (path := tmp_path / "steps.csv").write_text(text, encoding="utf-8")

@@ -11,7 +11,6 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from statistics import median
-from typing import Any
 
 from ..core.data import Corpus, Observations, Procedure, Protocol, TrueEndpoints, assign_splits
 from ..foundations.errors import InputError, log
@@ -20,6 +19,7 @@ from .downloads import benchmark_folder
 from .features.folders import FeatureFolder
 from .features.simulated import SimulatedFeatures
 from .labels.readers import read_procedures
+from .labels.records import Record
 from .splits import check_groups, find_split_list, group_by_pattern, split_by_lists, warn_of_duplicates
 from .starter import starter_procedures
 
@@ -144,12 +144,12 @@ def load_corpus(
 
     optional: dict[str, object] = {"columns": dict(columns or {}), "group": group, "group_pattern": group_pattern}
     optional |= {key: str(file.resolve()) for key, file in list_files.items()}
-    origin: dict[str, Any] = {"source": str(path.resolve()) if path else name, "seed": seed, "fps": fps}
+    origin: Record = {"source": str(path.resolve()) if path else name, "seed": seed, "fps": fps}
     origin |= {key: value for key, value in optional.items() if value} | observations.origin
     return Corpus(name, procedures, choices, observations, seed, split_given=split_given, origin=origin)
 
 # %% ../../nbs/2_inputs/corpora.ipynb #f1ce9701
-def describe(corpus: Corpus) -> dict[str, Any]:
+def describe(corpus: Corpus) -> Record:
     "A corpus at a glance."
     procedures = corpus.procedures
     lengths = [len(procedure.steps) for procedure in procedures]

@@ -10,13 +10,13 @@ import csv
 import json
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePosixPath
-from typing import Any
 
 from ..core.data import Procedure
 from ..foundations.errors import InputError
+from .labels.records import Json
 
 # %% ../../nbs/2_inputs/datasets.ipynb #e81fc593
-def _json(path: Path) -> Any:
+def _json(path: Path) -> Json:
     return json.loads(path.read_bytes())
 
 
@@ -25,13 +25,18 @@ def _segments(path: Path) -> tuple[list[str], tuple[tuple[float, float], ...]]:
     return [row[0] for row in rows], tuple((float(row[1]), float(row[2])) for row in rows)
 
 
+def _spans(steps: list[Json]) -> tuple[tuple[float, float], ...]:
+    return tuple((float(step["segment"][0]), float(step["segment"][1])) for step in steps)
+
+
 def _crosstask(folder: Path) -> Iterator[Procedure]:
     release = folder / "crosstask_release"
     blocks = [block.splitlines() for block in (release / "tasks_primary.txt").read_text("utf-8").strip().split("\n\n")]
     tasks = {number: (name, steps.split(",")) for number, name, _, _, steps in blocks}
     for split in ("train", "test"):
         for entry in _json(folder / f"{split}_list.json"):
-            (task, names), alias = tasks[entry["task"]], f"{entry['task']}_{entry['vid']}"
+            task, names = tasks[entry["task"]]
+            alias = f"{entry['task']}_{entry['vid']}"
             numbers, spans = _segments(release / "annotations" / f"{alias}.csv")
             yield Procedure(entry["vid"], task, tuple(names[int(n) - 1] for n in numbers), spans, split, alias)
 
@@ -41,10 +46,8 @@ def _coin(folder: Path) -> Iterator[Procedure]:
         for entry in _json(folder / name):
             [(video, record)] = entry.items()
             steps = tuple(step["label"] for step in record["annotation"])
-            spans = tuple((float(step["segment"][0]), float(step["segment"][1])) for step in record["annotation"])
-            yield Procedure(
-                video, record["class"], steps, spans, split, f"{record['class']}_{record['recipe_type']}_{video}"
-            )
+            alias = f"{record['class']}_{record['recipe_type']}_{video}"
+            yield Procedure(video, record["class"], steps, _spans(record["annotation"]), split, alias)
 
 
 def _niv(folder: Path) -> Iterator[Procedure]:
@@ -75,7 +78,7 @@ def _youcook2(folder: Path) -> Iterator[Procedure]:
     splits = {"training": "train", "validation": "test"}
     for video, record in _json(folder / "youcookii_annotations_trainval.json")["database"].items():
         steps = tuple(" ".join(step["sentence"].split()) for step in record["annotations"])
-        spans = tuple((float(step["segment"][0]), float(step["segment"][1])) for step in record["annotations"])
+        spans = _spans(record["annotations"])
         yield Procedure(video, recipes[record["recipe_type"]], steps, spans, splits[record["subset"]])
 
 # %% ../../nbs/2_inputs/datasets.ipynb #ce6ef032

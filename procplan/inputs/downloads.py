@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from ..foundations.errors import InputError, log
+from ..foundations.places import cache_folder
 from .datasets import read_benchmark
-from .features.folders import cache_folder
 
 # %% ../../nbs/2_inputs/downloads.ipynb #248fd7c8
 _KEPP = (
@@ -101,7 +101,8 @@ def _fetch_all(source: Source, folder: Path) -> None:
     from tqdm.auto import tqdm
 
     def fetch(url: str, name: str, sha256: str | None = None, bar: bool = True) -> Path:
-        target, downloader = folder / name, pooch.HTTPDownloader(progressbar=bar, timeout=30)
+        target = folder / name
+        downloader = pooch.HTTPDownloader(progressbar=bar, timeout=30)
         return Path(pooch.retrieve(url, sha256, target.name, target.parent, downloader=downloader))
 
     pooch.get_logger().setLevel("WARNING")
@@ -123,9 +124,8 @@ def manual_steps(name: str) -> str:
         lines.append(f"crosstask_release/ unpacked from {source.annotations_url}")
     elif source.annotations_url:
         lines.append(f"niv_task.json and csvs/ from {source.annotations_url}")
-    return f"To work offline, set PROCPLAN_DATA to a folder and put these in $PROCPLAN_DATA/{name}:\n  " + "\n  ".join(
-        lines
-    )
+    heading = f"To work offline, set PROCPLAN_DATA to a folder and put these in $PROCPLAN_DATA/{name}:"
+    return "\n  ".join([heading, *lines])
 
 
 def benchmark_folder(name: str) -> Path:
@@ -140,7 +140,8 @@ def benchmark_folder(name: str) -> Path:
             return root / name
         if not (cache_folder() / name).is_dir():
             log.warning(f"PROCPLAN_DATA is {root}, which has no folder {name}.")
-    if (folder := cache_folder() / name).is_dir():
+    folder = cache_folder() / name
+    if folder.is_dir():
         return folder
     staging = folder.with_name(f"{name}.partial")
     log.warning(f"Downloading the annotations of {name} to {folder}.")

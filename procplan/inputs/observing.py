@@ -7,22 +7,22 @@ __all__ = ['observe']
 
 # %% ../../nbs/2_inputs/observing.ipynb #74232a39
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from ..core.endpoints import Clip, Features, GivenEndpoint, Picture
 from ..foundations.errors import InputError
 from .features.files import FEATURE_SUFFIXES, read_features
 from .features.locating import VIDEO_SUFFIXES
-from .pictures.frames import Clip, load_picture
+from .pictures.frames import load_picture
 
 # %% ../../nbs/2_inputs/observing.ipynb #1a03df72
 def observe(
-    value: Any,  # A path, a picture or an upload's bytes
+    value: GivenEndpoint,  # A path, a picture or an upload's bytes
     is_goal: bool,
     encoder: str | None = None,  # Turn pictures into features with this model
     montage: bool = False,
-) -> Any:
+) -> Features | Picture:
     "Features or a picture, as a model takes them."
     if isinstance(value, str | Path):
         path = Path(value).expanduser()

@@ -136,10 +136,15 @@ _TASKS = {
 }
 
 
+_SPLIT_OF_WAY = ["train"] * 8 + ["test"] * 3
+
+
 def starter_procedures() -> tuple[Procedure, ...]:
     "The model-labelled starter corpus."
-    return tuple(
-        Procedure(f"{task} {at + 1}", task, tuple(names.split(", ")[int(digit) - 1] for digit in way), split=split)
-        for task, (names, ways) in _TASKS.items()
-        for at, (way, split) in enumerate(zip(ways.split(), ["train"] * 8 + ["test"] * 3, strict=True))
-    )
+    procedures = []
+    for task, (listed, ways) in _TASKS.items():
+        names = listed.split(", ")
+        for number, (way, split) in enumerate(zip(ways.split(), _SPLIT_OF_WAY, strict=True), 1):
+            steps = tuple(names[int(digit) - 1] for digit in way)
+            procedures.append(Procedure(f"{task} {number}", task, steps, split=split))
+    return tuple(procedures)

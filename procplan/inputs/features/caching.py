@@ -11,7 +11,6 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -20,13 +19,14 @@ from ...foundations.errors import InputError
 from ...foundations.places import cache_folder
 from ...foundations.saved_format import file_digest
 from ...foundations.writing import replace_text, replacing
+from ..labels.records import Record
 
 # %% ../../../nbs/2_inputs/features/caching.ipynb #5c5111ca
 def _mapped(rows: Path) -> np.ndarray:
     return np.asarray(np.memmap(rows, "<f4", "c"))
 
 
-def _open_entry(record: Path) -> tuple[np.ndarray, dict[str, Any]] | None:
+def _open_entry(record: Path) -> tuple[np.ndarray, Record] | None:
     try:
         content = json.loads(record.read_bytes())
         facts = content["facts"]
@@ -38,7 +38,7 @@ def _open_entry(record: Path) -> tuple[np.ndarray, dict[str, Any]] | None:
         return None
 
 
-def _build_entry(record: Path, write: Callable[[Path], dict[str, Any]]) -> tuple[np.ndarray, dict[str, Any]]:
+def _build_entry(record: Path, write: Callable[[Path], Record]) -> tuple[np.ndarray, Record]:
     rows = record.with_suffix(f".{uuid.uuid4().hex[:8]}.f32")
     with replacing(rows) as scratch:
         facts = write(scratch)
@@ -51,8 +51,8 @@ def _build_entry(record: Path, write: Callable[[Path], dict[str, Any]]) -> tuple
 def cached_rows(
     family: int,
     version: int,  # Changes with anything that the rows depend on
-    write: Callable[[Path], dict[str, Any]],  # Writes the rows to a path, and returns facts about them
-) -> tuple[np.ndarray, dict[str, Any]]:
+    write: Callable[[Path], Record],  # Writes the rows to a path, and returns facts about them
+) -> tuple[np.ndarray, Record]:
     "The memory-mapped numbers, and the facts with their `digest` added."
     record = cache_folder() / "features" / f"{family:016x}-{version:016x}.json"
     entry = _open_entry(record)

@@ -10,14 +10,15 @@ __all__ = ['ENCODER_RECORD', 'FeatureSource', 'recorded_encoder', 'as_observatio
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ...core.data import Observations, Procedure, Window, stable_hash
 from ...foundations.errors import InputError, log
@@ -26,7 +27,7 @@ from .caching import cached_rows
 from .files import FEATURE_SUFFIXES, read_features
 from .locating import locate_files
 from .timing import Timing, check_timed, fit_timing, rows_around
-from ..labels.records import as_record, json_values
+from ..labels.records import Record, as_record, json_values
 
 # %% ../../../nbs/2_inputs/features/folders.ipynb #5aed3c34
 _all_ = ["cache_folder", "locate_files", "read_features", "rows_around"]
@@ -94,7 +95,7 @@ def recorded_encoder(folder: Path) -> str | None:
     return next((as_record(value, where).get("encoder") for where, value in json_values(path)), None)
 
 # %% ../../../nbs/2_inputs/features/folders.ipynb #fa5e8f49
-def as_observation(value: Any, width: int) -> np.ndarray:  # (3, width)
+def as_observation(value: ArrayLike, width: int) -> np.ndarray:  # (3, width)
     "Check features that are given to a model of this `width`."
     rows = np.atleast_2d(np.asarray(value, np.float32))
     if rows.shape in ((width, 1), (width, 3)) and width not in (1, 3):  # stored as (width, time)
@@ -117,7 +118,10 @@ class _Survey:
     seconds: dict[Procedure, float]  # each file's length
 
 
-def _progress(items: Any, description: str) -> Any:
+_Item = TypeVar("_Item")
+
+
+def _progress(items: Iterable[_Item], description: str) -> Iterable[_Item]:
     from tqdm.auto import tqdm
 
     return tqdm(items, description, leave=False, disable=None)
@@ -167,9 +171,27 @@ def _is_short(survey: _Survey, procedure: Procedure) -> bool:
     return bool(times[np.isfinite(times)].max(initial=0) > survey.seconds[procedure] + slack)
 
 
+def _length_warnings(survey: _Survey, first: _Survey, kept: list[Procedure]) -> list[str]:
+    "What is wrong with the lengths of a folder's files: against the labels, and against the first folder's."
+    notes = list(survey.timing.warnings)
+    short = [survey.files[procedure].name for procedure in kept if _is_short(survey, procedure)]
+    if short:
+        notes.append(
+            f"{len(short)} short file(s), such as {short[0]}, end before their steps do. "
+            "The last row is repeated. If they aren't cut short, give the true rows a second with --feature-rate."
+        )
+    relative_length = np.median([survey.seconds[procedure] / first.seconds[procedure] for procedure in kept])
+    if not 0.8 < relative_length < 1.25:
+        notes.append(
+            f"the files last {relative_length:.2g} times as long as those in {first.source.folder}. "
+            "Give --feature-rate once for each folder."
+        )
+    return [f"{survey.source.folder}: {note}" for note in notes]
+
+
 def _gather(
     sources: list[FeatureSource], located: list[dict[Procedure, Path]], rates: list[float | None], target: Path
-) -> dict[str, Any]:
+) -> Record:
     surveys = [_survey(*folder) for folder in zip(sources, located, rates, strict=True)]
     kept = [procedure for procedure in located[0] if all(procedure in survey.files for survey in surveys)]
     if not kept:
@@ -178,24 +200,8 @@ def _gather(
         for procedure in _progress(kept, "Gathering features"):
             joined = np.concatenate([_step_rows(survey, procedure) for survey in surveys], axis=-1)
             out.write(joined.tobytes())
-    short = {}
-    warnings = []
-    for survey in surveys:
-        notes = list(survey.timing.warnings)
-        own = {p: survey.files[p].name for p in kept if _is_short(survey, p)}
-        if own:
-            notes.append(
-                f"{len(own)} short file(s), such as {next(iter(own.values()))}, end before their steps do. "
-                "The last row is repeated. If they aren't cut short, give the true rows a second with --feature-rate."
-            )
-        relative_length = np.median([survey.seconds[p] / surveys[0].seconds[p] for p in kept])
-        if not 0.8 < relative_length < 1.25:
-            notes.append(
-                f"the files last {relative_length:.2g} times as long as those in {sources[0].folder}. "
-                "Give --feature-rate once for each folder."
-            )
-        short.update(own)
-        warnings += [f"{survey.source.folder}: {note}" for note in notes]
+    short = {p: survey.files[p].name for survey in surveys for p in kept if _is_short(survey, p)}
+    warnings = [warning for survey in surveys for warning in _length_warnings(survey, surveys[0], kept)]
     position = {procedure: at for at, procedure in enumerate(located[0])}
     return {
         "width": joined.shape[-1],
@@ -226,7 +232,7 @@ class StepFeatures(Observations):
         return 2 * (steps[:, :2] + steps[:, 2:]) + [0, 1]
 
 # %% ../../../nbs/2_inputs/features/folders.ipynb #1acf7d06
-def _rates(rate: Any, folders: int) -> list[float | None]:
+def _rates(rate: object, folders: int) -> list[float | None]:
     "One rate, or None, for each folder."
     rates = list(rate) if isinstance(rate, list | tuple | np.ndarray) else [rate]
     if len(rates) not in (1, folders):
@@ -238,7 +244,7 @@ def _rates(rate: Any, folders: int) -> list[float | None]:
     return rates if len(rates) == folders else rates * folders
 
 
-def _stamp(procedure: Procedure, path: Path) -> list[Any]:
+def _stamp(procedure: Procedure, path: Path) -> list[object]:
     "All that a video's gathered rows depend on."
     try:
         status = path.stat()

@@ -14,32 +14,46 @@ from ...core.data import Procedure, stable_hash
 from .folders import StepFeatures
 
 # %% ../../../nbs/2_inputs/features/simulated.ipynb #187c4b97
-WIDTH, TARGET_ACCURACY = 64, 0.6
+WIDTH = 64
+TARGET_ACCURACY = 0.6
+_VIDEO_SHARE = 0.3  # the size of a video's offset, against the noise of one row
 
 
-def _noise(rng: np.random.Generator, steps: int) -> np.ndarray:
-    return 0.3 * rng.standard_normal(WIDTH, np.float32) + rng.standard_normal((steps, 2, 3, WIDTH), np.float32)
+def _noise(rng: np.random.Generator, steps: int) -> np.ndarray:  # (steps, 2, 3, width)
+    offset = _VIDEO_SHARE * rng.standard_normal(WIDTH, np.float32)
+    return offset + rng.standard_normal((steps, 2, 3, WIDTH), np.float32)
 
 
-def _noise_level(prototypes: np.ndarray, counts: np.ndarray, rng: np.random.Generator) -> float:
-    spread = np.sqrt(0.3**2 + 1 / 3)  # of the mean of three rows
+def _noise_level(
+    prototypes: np.ndarray,  # (steps, width)
+    counts: np.ndarray,  # (steps,): how often training shows each
+    rng: np.random.Generator,
+) -> float:
+    spread = np.sqrt(_VIDEO_SHARE**2 + 1 / 3)  # of the mean of three rows
     labels = rng.choice(len(counts), 2000, p=counts / counts.sum())
     errors = rng.standard_normal(prototypes.shape) * spread / np.sqrt(np.maximum(counts, 1))[:, None]
-    fresh, low, high = rng.standard_normal((len(labels), WIDTH)) * spread, 0.0, 20.0
+    fresh = rng.standard_normal((len(labels), WIDTH)) * spread
     # The nearest mean is the ideal probe here. A fitted one falls short of it, by more with few examples of a step.
     target = min(0.95, TARGET_ACCURACY + 0.025 + 1.2 / counts.mean())
+    low, high = 0.0, 20.0
     for _ in range(12):
         level = (low + high) / 2
-        means, rows = prototypes + level * errors, prototypes[labels] + level * fresh
-        accuracy = np.mean((rows @ means.T - (means**2).sum(1) / 2).argmax(1) == labels)
-        low, high = (level, high) if accuracy > target else (low, level)
+        means = prototypes + level * errors  # (steps, width), as training would estimate them
+        rows = prototypes[labels] + level * fresh  # (samples, width)
+        nearness = rows @ means.T - (means**2).sum(1) / 2  # (samples, steps)
+        accuracy = np.mean(nearness.argmax(1) == labels)
+        if accuracy > target:
+            low = level
+        else:
+            high = level
     return level
 
 
 class SimulatedFeatures(StepFeatures):
     "Seeded features that depend on the step, the video and chance."
 
-    source, origin = "simulated", {"simulated": True}
+    source = "simulated"
+    origin = {"simulated": True}
 
     def __init__(self, procedures: Sequence[Procedure], seed: int = 0) -> None:
         def generator(*key: object) -> np.random.Generator:

@@ -63,12 +63,13 @@ def _open_table(table: Table, columns: Columns, default_video: str | None) -> La
     path = table.path
     has_steps = bool(columns.find("step", table.header, COLUMNS["step"]))
     is_ours = has_steps and bool(columns.find("video", table.header, COLUMNS["video"]))
+    has_our_names = {"video", "task", "step"} <= set(map(field_key, table.header))
     if "start" not in columns.given:
-        if boris.is_boris_table(table.header):
+        if boris.is_boris_table(table.header) and not has_our_names:
             return LabelFile(path, "export", lambda: boris.read_boris_table(table, columns))
         if elan.is_elan_table(table.header) and not is_ours:
             return LabelFile(path, "export", lambda: elan.read_elan_table(table))
-        if set(map(field_key, table.header)) >= label_studio.HEADER_NAMES:
+        if label_studio.is_label_studio_table(table):
             return LabelFile(path, "export", lambda: label_studio.read_label_studio_table(table))
     return LabelFile(path, "table" if has_steps else "unknown", lambda: table_drafts(table, columns, default_video))
 

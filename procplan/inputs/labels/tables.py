@@ -237,12 +237,19 @@ def load_table(
     return Table(path, rows[:top], line, header, rows[top + 1 :], known)
 
 # %% ../../../nbs/2_inputs/labels/tables.ipynb #e99df9f2
+def _holds_numbers(table: Table, name: str) -> bool:
+    at = table.header.index(name)
+    return any(is_time(str(cells[at])) for _, cells in table.below[:100] if at < len(cells))
+
+
 def locate_columns(table: Table, columns: Columns, required: Sequence[str]) -> dict[str, int]:
     "The position of each field that the table has."
     found: dict[str, int] = {}
     for field in (*COLUMNS, "duration", "group"):
         names = columns.find(field, table.header, COLUMNS.get(field, ()))
-        names = names or columns.find(field, table.header, FRAME_COLUMNS.get(field, ()))
+        if not names:  # a `first_frame` can also be a picture's name
+            of_frames = columns.find(field, table.header, FRAME_COLUMNS.get(field, ()))
+            names = [name for name in of_frames if _holds_numbers(table, name)]
         if len(names) > 1:
             raise InputError(
                 f"{table.where}: '{names[0]}' and '{names[1]}' could each be the {field}. Rename one, or choose with "

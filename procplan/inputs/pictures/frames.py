@@ -10,26 +10,29 @@ import math
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from PIL import Image
 
-from ...core.endpoints import Clip
+from ...core.endpoints import Clip, GivenEndpoint
 from ...foundations.errors import InputError, log, require
 from ..features.locating import VIDEO_SUFFIXES  # noqa: F401
 from .photos import load_photo
 from .video_files import VideoFile, open_video, video_length
 
+if TYPE_CHECKING:
+    from av import VideoFrame
+
 # %% ../../../nbs/2_inputs/pictures/frames.ipynb #b8958b15
 _all_ = ["Clip", "VIDEO_SUFFIXES", "load_photo"]
 
 # %% ../../../nbs/2_inputs/pictures/frames.ipynb #c02722ed
-def _picture(frame: Any) -> Image.Image:
+def _picture(frame: "VideoFrame") -> Image.Image:
     return frame.to_image().rotate(frame.rotation, expand=True)
 
 
-def _last_frame_by(video: VideoFile, time: float, or_first: bool = False) -> Any:
+def _last_frame_by(video: VideoFile, time: float, or_first: bool = False) -> "VideoFrame | None":
     shown = None
     for began, frame in video.frames():
         if began > time + 1e-6:
@@ -84,7 +87,8 @@ def write_video(
     rotation: int = 0,  # Degrees anticlockwise that a player should turn it
 ) -> Path:
     "Write frames as MPEG-4, at any spacing."
-    av, tick = require("av", "av"), Fraction(1, 100)
+    av = require("av", "av")
+    tick = Fraction(1, 100)
     with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
         stream = container.add_stream("mpeg4", rate=100, options={"g": "12"})
         stream.set_display_rotation(rotation)
@@ -92,13 +96,14 @@ def write_video(
             if at == 0:
                 stream.height, stream.width = pixels.shape[:2]
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
-            frame.pts, frame.time_base = round(time / tick), tick
+            frame.pts = round(time / tick)
+            frame.time_base = tick
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return path
 
 # %% ../../../nbs/2_inputs/pictures/frames.ipynb #780b9f56
-def load_picture(source: Any) -> Image.Image:
+def load_picture(source: GivenEndpoint) -> Image.Image:
     "The picture for a `Clip`, or for anything that `load_photo` takes."
     if not isinstance(source, Clip):
         return load_photo(source)
@@ -107,4 +112,5 @@ def load_picture(source: Any) -> Image.Image:
     if not source.montage:
         return frames_at(source.path, [end if source.is_goal else source.start])[0]
     tiles = [frame.resize((128, 128)) for frame in frames_at(source.path, np.linspace(source.start, end, 9))]
-    return Image.fromarray(np.array(tiles).reshape(3, 3, 128, 128, 3).swapaxes(1, 2).reshape(384, 384, 3))
+    grid = np.array(tiles).reshape(3, 3, 128, 128, 3)  # (row, column, height, width, colour)
+    return Image.fromarray(grid.swapaxes(1, 2).reshape(384, 384, 3))

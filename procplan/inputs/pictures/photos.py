@@ -8,13 +8,14 @@ __all__ = ['load_photo']
 # %% ../../../nbs/2_inputs/pictures/photos.ipynb #eae9f2f5
 import io
 import warnings
-from contextlib import nullcontext
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from ...core.endpoints import Clip, GivenEndpoint
 from ...foundations.errors import LIMITS, InputError, check_limit, require
 
 # %% ../../../nbs/2_inputs/pictures/photos.ipynb #752c9ff2
@@ -47,7 +48,7 @@ def _upright_rgb(image: Image.Image, name: object) -> Image.Image:
     return image.convert("RGB")
 
 
-def _open_picture(file: Any) -> Image.Image:
+def _open_picture(file: IO[bytes]) -> Image.Image:
     try:
         return Image.open(file)
     except UnidentifiedImageError:
@@ -58,18 +59,26 @@ def _open_picture(file: Any) -> Image.Image:
     return Image.open(file)
 
 
-def load_photo(source: Any) -> Image.Image:
+def _read_photo(file: IO[bytes], name: object) -> Image.Image:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is checked instead
+        return _upright_rgb(_open_picture(file), name)
+
+
+def load_photo(source: GivenEndpoint) -> Image.Image:
     "An upright RGB picture from a path, an upload's bytes or a PIL image."
-    is_path = isinstance(source, str | Path)
-    name = source if is_path else "the picture"
+    name = source if isinstance(source, str | Path) else "the picture"
     try:
         if isinstance(source, Image.Image):
             return _upright_rgb(source, name)
         if isinstance(source, bytes | bytearray | memoryview):
-            source = io.BytesIO(source)
-        with open(source, "rb") if is_path else nullcontext(source) as file, warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # our own limit is checked instead
-            return _upright_rgb(_open_picture(file), name)
+            return _read_photo(io.BytesIO(source), name)
+        if isinstance(source, str | Path):
+            with open(source, "rb") as file:
+                return _read_photo(file, name)
+        if isinstance(source, np.ndarray | Mapping | Clip):
+            raise InputError(f"Can't read a {type(source).__name__} as a picture. Give a path, bytes or a PIL image.")
+        return _read_photo(source, name)
     except InputError:
         raise
     except Image.DecompressionBombError as error:

@@ -12,26 +12,30 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from ...foundations.errors import LIMITS, InputError, check_limit, require
+
+if TYPE_CHECKING:
+    from av import Packet, VideoFrame
+    from av.container import InputContainer
 
 # %% ../../../nbs/2_inputs/pictures/video_files.ipynb #27642985
 class VideoFile:
     "An open video, with times in seconds from its start."
 
-    def __init__(self, container: Any, path: Path) -> None:
+    def __init__(self, container: "InputContainer", path: Path) -> None:
         self.av = require("av", "av")
         self.container = container
         self.path = path
         self.damaged = 0
         cover_art = self.av.stream.Disposition.attached_pic
         streams = [stream for stream in container.streams.video if not stream.disposition & cover_art]
-        if not streams or streams[0].codec_context is None:
+        if not streams or streams[0].codec_context is None or streams[0].time_base is None:
             raise InputError(f"{path} holds no video that FFmpeg can decode.")
         self.stream = streams[0]
         check_limit("size of a picture in megapixels", self.stream.width * self.stream.height / 1e6, path)
-        self.tick = self.stream.time_base
+        self.tick = streams[0].time_base  # the unit of its timestamps, in seconds
         self.frame_period = float(1 / (self.stream.codec_context.framerate or self.stream.guessed_rate or 25))
         self.is_avi = container.format.name == "avi"
         self.is_mpeg = container.format.name == "mpeg"
@@ -50,13 +54,13 @@ class VideoFile:
             return False
         return True
 
-    def _packets(self) -> Iterator[Any]:
+    def _packets(self) -> Iterator["Packet"]:
         try:
             yield from self.container.demux(self.stream)
         except (self.av.InvalidDataError, self.av.EOFError):
             self.damaged += 1
 
-    def frames(self) -> Iterator[tuple[float, Any]]:
+    def frames(self) -> Iterator[tuple[float, "VideoFrame"]]:
         "Each frame from here on, with the time that it begins."
         began = None
         for ticks, frame in self._stamped_frames():
@@ -68,7 +72,7 @@ class VideoFile:
                 continue
             yield began, frame
 
-    def _stamped_frames(self) -> Iterator[tuple[int | None, Any]]:
+    def _stamped_frames(self) -> Iterator[tuple[int | None, "VideoFrame"]]:
         stored_times: deque[int] = deque()  # of the packets whose frames the decoder still holds
         for packet in self._packets():
             if packet.dts is not None:
