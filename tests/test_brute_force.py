@@ -39,19 +39,22 @@ def plain_weight(ways, config):
 
 
 def enumerate_plans(data, config, start, goal, task, horizon, done, include, avoid):
-    ends, found = [{end: 1} if isinstance(end, str) else end for end in (start, goal)], {}
+    """The weight of every plan that meets the query, in the tasks that misread the fewest endpoints."""
+    readings = {at: {end: 1} if isinstance(end, str) else end for at, end in ((0, start), (-1, goal))}
+    by_ends_that_fit = {}
     for name in {task} if task else {name for name, _ in data}:
-        names, weight = plain_weight([way for own, way in data if own == name], config)
-        fits = [bool(names & set(end)) for end in ends]
-        if names >= {*done, *include}:
-            weights = found.setdefault(sum(fits), Counter())
-            for plan in product(sorted(names - set(avoid)), repeat=horizon):
-                if list(plan[1 : 1 + len(done)]) == done and set(include) <= set(plan):
-                    evidence = prod(
-                        end.get(s, 0) for end, s, fit in zip(ends, (plan[0], plan[-1]), fits, strict=True) if fit
-                    )
-                    weights[plan] += weight(plan) * evidence
-    return +found[max(found)] if found else {}
+        steps, weight = plain_weight([way for own, way in data if own == name], config)
+        if not steps >= {*done, *include}:
+            continue
+        fitting = {at: reading for at, reading in readings.items() if steps & set(reading)}
+        weights = by_ends_that_fit.setdefault(len(fitting), Counter())
+        for plan in product(sorted(steps - set(avoid)), repeat=horizon):
+            if list(plan[1 : 1 + len(done)]) == done and set(include) <= set(plan):
+                evidence = prod(reading.get(plan[at], 0) for at, reading in fitting.items())
+                weights[plan] += weight(plan) * evidence
+    if not by_ends_that_fit:
+        return {}
+    return {plan: weight for plan, weight in by_ends_that_fit[max(by_ends_that_fit)].items() if weight}
 
 
 @settings(max_examples=400)

@@ -6,6 +6,8 @@
 __all__ = ['published']
 
 # %% ../../nbs/6_experiments/published.ipynb #365d2155
+from collections.abc import Iterator
+
 import pandas as pd
 
 # %% ../../nbs/6_experiments/published.ipynb #14df58bd
@@ -81,15 +83,22 @@ _TABLES = {
 }
 
 
+_COLUMNS = ["paper", "table", "corpus", "horizon", "method", "sr", "macc", "miou"]
+
+
+def _parse(text: str, horizons: tuple[int, ...]) -> Iterator[tuple]:
+    "The horizon, the method and the three figures of each cell of a table."
+    for line in text.strip().splitlines():
+        method, figures = line.strip().split(": ")
+        values = [None if figure == "-" else float(figure) for figure in figures.split()]
+        for horizon, *scores in zip(horizons, values[0::3], values[1::3], values[2::3], strict=True):
+            yield horizon, method, *scores
+
+
 def published(paper: str | None = None, table: str | None = None) -> pd.DataFrame:
     "The figures of both papers, or of one paper or table."
     rows = []
     for (source, number, corpus, horizons), text in _TABLES.items():
-        for method, figures in (line.strip().split(": ") for line in text.strip().splitlines()):
-            values = [None if figure == "-" else float(figure) for figure in figures.split()]
-            for horizon, scores in zip(
-                horizons, zip(values[::3], values[1::3], values[2::3], strict=True), strict=True
-            ):
-                rows.append((source, number, corpus, horizon, method, *scores))
-    kept = [row for row in rows if paper in (None, row[0]) and table in (None, row[1])]
-    return pd.DataFrame(kept, columns=["paper", "table", "corpus", "horizon", "method", "sr", "macc", "miou"])
+        if paper in (None, source) and table in (None, number):
+            rows += [(source, number, corpus, *cell) for cell in _parse(text, horizons)]
+    return pd.DataFrame(rows, columns=_COLUMNS)

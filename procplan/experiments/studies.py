@@ -10,7 +10,7 @@ import importlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
@@ -21,7 +21,15 @@ from ..inputs.corpora import load_corpus
 from ..scoring.benchmark import Case, Reference, load_folds, measure
 from ..scoring.results import Results, Row, tables
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from seaborn import FacetGrid
+
 # %% ../../nbs/6_experiments/studies.ipynb #aa17a704
+_Value = TypeVar("_Value")
+_QUICK_VIDEOS = 33  # the starter corpus's first three tasks
+
+
 @dataclass
 class Lab:
     "What an experiment works with."
@@ -30,15 +38,17 @@ class Lab:
     experiment: str
     quick: bool = False
 
-    def some(self, values: Sequence[Any]) -> Sequence[Any]:
+    def some(self, values: Sequence[_Value]) -> Sequence[_Value]:
         "All of a grid's values, or in quick mode the first."
         return values[:1] if self.quick else values
 
     def folds(self, source: str, **options: Any) -> list[Corpus]:
+        "A corpus's folds. Only 50Salads has more than one."
         if not self.quick:
             return load_folds(source, **options)
-        corpus = load_corpus("starter", simulated=options.pop("simulated", source == "50salads"), **options)
-        return [replace(corpus, procedures=corpus.procedures[:33])]
+        options.setdefault("simulated", source == "50salads")  # the one corpus that comes with features
+        corpus = load_corpus("starter", **options)
+        return [replace(corpus, procedures=corpus.procedures[:_QUICK_VIDEOS])]
 
     def corpus(self, source: str, **options: Any) -> Corpus:
         return self.folds(source, **options)[0]
@@ -47,20 +57,16 @@ class Lab:
         "Fit and score one case."
         if self.quick and "epochs" in case.settings:
             case = replace(case, settings=case.settings | {"epochs": 1})
-        return measure(
-            self.results,
-            case,
-            folds,
-            Reference(against, folds) if against else None,
-            experiment=self.experiment,
-            **labels,
-        )
+        reference = Reference(against, folds) if against else None
+        return measure(self.results, case, folds, reference, experiment=self.experiment, **labels)
 
     def once(self, key: object, compute: Callable[[], Iterable[Row]]) -> list[Row]:
-        "Any other measurement."
-        return self.results.once(
-            [self.experiment, key], lambda: [{"experiment": self.experiment} | row for row in compute()]
-        )
+        "Any other measurement: the rows stored under `key`, computed first if there are none."
+
+        def labelled() -> list[Row]:
+            return [{"experiment": self.experiment} | row for row in compute()]
+
+        return self.results.once([self.experiment, key], labelled)
 
 # %% ../../nbs/6_experiments/studies.ipynb #d9e7755a
 STUDIES = ("corpora", "protocols", "task-graph", "skip-plan", "language-first", "failures", "results", "speed")
@@ -73,8 +79,9 @@ def run(study: str, out: Path, only: Sequence[str] | None = None) -> list[Row]:
         raise InputError(f"There is no study '{study}'. Choose from {', '.join(STUDIES)}.")
     module = importlib.import_module(f"procplan.experiments.study_{study.replace('-', '_')}")
     experiments = {experiment.__name__: experiment for experiment in module.EXPERIMENTS}
-    if unknown := [name for name in only or () if name not in experiments]:
-        raise InputError(f"The study has no experiment '{unknown[0]}'. It has {', '.join(experiments)}.")
+    for name in only or ():
+        if name not in experiments:
+            raise InputError(f"The study has no experiment '{name}'. It has {', '.join(experiments)}.")
     results = Results(out / f"{study}.jsonl")
     for name in only or experiments:
         results.command = f"procplan study {study} --only {name}"
@@ -84,7 +91,8 @@ def run(study: str, out: Path, only: Sequence[str] | None = None) -> list[Row]:
 
 def rehearse(experiment: Experiment) -> pd.DataFrame:
     "An experiment's rows in quick mode."
-    experiment(lab := Lab(Results(), experiment.__name__, quick=True))
+    lab = Lab(Results(), experiment.__name__, quick=True)
+    experiment(lab)
     return pd.DataFrame(lab.results.rows)
 
 # %% ../../nbs/6_experiments/studies.ipynb #cab81e86
@@ -92,9 +100,8 @@ def ready(*folders: Path) -> bool:
     "Whether there is a GPU, and each of `folders`. Says what is missing."
     import torch
 
-    missing = ["a GPU"] * (not torch.cuda.is_available()) + [
-        f"the folder {folder}" for folder in folders if not folder.is_dir()
-    ]
+    missing = [] if torch.cuda.is_available() else ["a GPU"]
+    missing += [f"the folder {folder}" for folder in folders if not folder.is_dir()]
     if missing:
         print(f"Not run: this needs {' and '.join(missing)}.")
     return not missing
@@ -115,16 +122,18 @@ def stored(study: str, experiment: str, folder: str | Path = "../results") -> pd
 
 def with_intervals(rows: pd.DataFrame, metric: str) -> pd.DataFrame:
     "Each row three times, with its figure and both ends of its interval, for seaborn to draw with `**INTERVALS`."
-    ends = [
-        rows.assign(**{metric: rows.get(metric + end, rows[metric]).fillna(rows[metric])}) for end in ("_low", "_high")
-    ]
-    return pd.concat([rows, *ends], ignore_index=True)
+    copies = [rows]
+    for end in (f"{metric}_low", f"{metric}_high"):
+        values = rows[end].fillna(rows[metric]) if end in rows else rows[metric]  # some figures have no interval
+        copies.append(rows.assign(**{metric: values}))
+    return pd.concat(copies, ignore_index=True)
 
 
-INTERVALS = {"estimator": "median", "errorbar": ("pi", 100)}
+INTERVALS = {"estimator": "median", "errorbar": ("pi", 100)}  # the middle of the three, and their whole range
 
-
+# %% ../../nbs/6_experiments/studies.ipynb #58e27a52
 def _readable(table: pd.DataFrame) -> pd.DataFrame:
+    "The table with each interval beside its figure, and the metrics under their usual names."
     for name in [name for name in table if f"{name}_low" in table]:
         figures = zip(table[name], table[f"{name}_low"], table[f"{name}_high"], strict=True)
         table = table.assign(**{name: ["{:.2f} [{:.1f}, {:.1f}]".format(*three) for three in figures]})
@@ -133,24 +142,36 @@ def _readable(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _commands(rows: pd.DataFrame) -> list[str]:
+    "One command for each study that the rows come from."
     experiments: dict[str, list[str]] = {}
     for study, experiment in (command.split(" --only ") for command in rows.command.unique()):
         experiments.setdefault(study, []).append(experiment)
     return [f"{study} --only {' '.join(names)} --out again" for study, names in experiments.items()]
 
 
-def show(rows: pd.DataFrame, view: Any = None, metrics: Sequence[str] = ("sr",), by: str = "method") -> None:
+def _records(rows: pd.DataFrame) -> list[Row]:
+    "The rows as they were stored, without the NaN that pandas gives a row for another's key."
+    return [row.dropna().to_dict() for _, row in rows.iterrows()]
+
+
+def show(
+    rows: pd.DataFrame,
+    view: "pd.DataFrame | Axes | FacetGrid | None" = None,  # A table or a plot made of the rows
+    metrics: Sequence[str] = ("sr",),  # For the score tables: the columns
+    by: str = "method",  # And what tells their lines apart
+) -> None:
     "Display a view of stored rows, by default their score tables, and the commands that make them."
     from IPython.display import Markdown, display
 
-    records = [{key: value for key, value in row.items() if value == value} for row in rows.to_dict("records")]
     if view is None:
-        display(*(Markdown(table.markdown()) for table in tables(records, metrics, by)))
+        display(*(Markdown(table.markdown()) for table in tables(_records(rows), metrics, by)))
     elif isinstance(view, pd.DataFrame):
         display(_readable(view))
     else:
         import matplotlib.pyplot as plt
 
-        display(view.figure)
-        plt.close(view.figure)
-    display(Markdown("To make this again: " + " and ".join(f"`{command}`" for command in _commands(rows)) + "."))
+        figure = view.figure.figure  # an axes may stand in a subfigure
+        display(figure)
+        plt.close(figure)
+    commands = " and ".join(f"`{command}`" for command in _commands(rows))
+    display(Markdown(f"To make this again: {commands}."))

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/6_experiments/study_corpora.ipynb #dc39f959
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import partial
 from itertools import pairwise
 
@@ -16,17 +16,19 @@ from ..scoring.results import Row
 
 # %% ../../nbs/6_experiments/study_corpora.ipynb #6469c68f
 def _shape(corpus: Corpus) -> list[Row]:
-    steps = [procedure.steps for procedure in corpus.procedures]
-    return [
-        {
-            "corpus": corpus.name,
-            "videos": len(steps),
-            "mean_length": sum(map(len, steps)) / len(steps),
-            "repeat_a_step": 100 * sum(len(set(own)) < len(own) for own in steps) / len(steps),
-            "repeat_at_once": 100 * sum(any(a == b for a, b in pairwise(own)) for own in steps) / len(steps),
-            "lengths": sorted(map(list, Counter(map(len, steps)).items())),
-        }
-    ]
+    videos = [procedure.steps for procedure in corpus.procedures]
+    with_a_repeat = [steps for steps in videos if len(set(steps)) < len(steps)]
+    with_a_repeat_at_once = [steps for steps in videos if any(a == b for a, b in pairwise(steps))]
+    videos_by_length = Counter(map(len, videos))
+    row = {
+        "corpus": corpus.name,
+        "videos": len(videos),
+        "mean_length": sum(map(len, videos)) / len(videos),
+        "repeat_a_step": 100 * len(with_a_repeat) / len(videos),
+        "repeat_at_once": 100 * len(with_a_repeat_at_once) / len(videos),
+        "lengths": [[length, count] for length, count in sorted(videos_by_length.items())],
+    }
+    return [row]
 
 
 def lengths(lab: Lab) -> None:
@@ -35,19 +37,20 @@ def lengths(lab: Lab) -> None:
 
 # %% ../../nbs/6_experiments/study_corpora.ipynb #8f99a4c1
 def _ambiguity(corpus: Corpus, horizon: int) -> list[Row]:
-    groups: dict[tuple, Counter] = {}
-    for window in (windows := corpus.test.windows(horizon)):
-        groups.setdefault((window.task, window.steps[0], window.steps[-1]), Counter())[window.steps] += 1
-    return [
-        {
-            "corpus": corpus.name,
-            "horizon": horizon,
-            "windows": len(windows),
-            "plans_per_question": sum(len(plans) * plans.total() for plans in groups.values()) / len(windows),
-            "with_a_rival": 100 * sum(plans.total() for plans in groups.values() if len(plans) > 1) / len(windows),
-            "ceiling": 100 * sum(max(plans.values()) for plans in groups.values()) / len(windows),
-        }
-    ]
+    windows = corpus.test.windows(horizon)
+    plans_by_question: dict[tuple[str, str, str], Counter[tuple[str, ...]]] = defaultdict(Counter)
+    for window in windows:
+        plans_by_question[window.task, window.steps[0], window.steps[-1]][window.steps] += 1
+    groups = plans_by_question.values()
+    row = {  # each figure is a mean over windows, so a question counts as often as it is asked
+        "corpus": corpus.name,
+        "horizon": horizon,
+        "windows": len(windows),
+        "plans_per_question": sum(len(plans) * plans.total() for plans in groups) / len(windows),
+        "with_a_rival": 100 * sum(plans.total() for plans in groups if len(plans) > 1) / len(windows),
+        "ceiling": 100 * sum(max(plans.values()) for plans in groups) / len(windows),
+    }
+    return [row]
 
 
 def ceiling(lab: Lab) -> None:

@@ -12,12 +12,11 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..core.data import Corpus, Procedure, Window
-from ..core.endpoints import Reading, best_guess
+from ..core.endpoints import Reading, Text, best_guess
 from ..core.metrics import Prediction
 from ..core.queries import ResolvedQuery
 from .studies import Lab
@@ -31,29 +30,38 @@ from ..scoring.results import Row, score_row
 
 # %% ../../nbs/6_experiments/study_failures.ipynb #1328e5ff
 def _score_readings(
-    planner: Any, windows: Sequence[Window], readings: Sequence[Sequence[Reading]], source: str
+    planner: TaskGraph,
+    windows: Sequence[Window],
+    readings: Sequence[Sequence[Reading]],  # The start's and the goal's, for each window
+    source: str,
 ) -> Iterator[Row]:
-    truths = [Prediction((), w.steps, w.video) for w in windows]
-    hits = [
-        [best_guess(r) == step for r, step in zip(pair, (w.steps[0], w.steps[-1]), strict=True)]
-        for pair, w in zip(readings, windows, strict=True)
-    ]
-    for endpoints in ("hard", "uncertain"):
-        commit: Any = best_guess if endpoints == "hard" else dict
+    "A row for planning from the best guesses, and one for planning from the whole readings."
+    guesses = [[best_guess(reading) for reading in pair] for pair in readings]
+    true_ends = [[window.steps[0], window.steps[-1]] for window in windows]
+    accuracy = 100 * float(np.mean(np.array(guesses) == np.array(true_ends)))
+    truths = [Prediction((), window.steps, window.video) for window in windows]
+
+    def row(endpoints: str, pairs: Sequence[Sequence[Text]]) -> Row:
         queries = [
-            ResolvedQuery(commit(start), commit(goal), w.task, len(w.steps))
-            for (start, goal), w in zip(readings, windows, strict=True)
+            ResolvedQuery(start, goal, window.task, len(window.steps))
+            for (start, goal), window in zip(pairs, windows, strict=True)
         ]
         scores = evaluate_queries(planner, queries, truths, planner.protocol, source)
-        yield score_row(scores) | {"endpoints": endpoints, "endpoint_accuracy": 100 * float(np.mean(hits))}
+        return score_row(scores) | {"endpoints": endpoints, "endpoint_accuracy": accuracy}
+
+    yield row("hard", guesses)
+    yield row("uncertain", readings)
 
 
 def _blurred(corpus: Corpus, clarity: float) -> Iterator[Row]:
-    rng, windows = np.random.default_rng(0), corpus.test.windows(4)
+    rng = np.random.default_rng(0)
+    windows = corpus.test.windows(4)
 
     def reading(step: str, steps: Sequence[str]) -> Reading:
-        evidence = clarity * (rng.standard_normal(len(steps)) + clarity * (np.array(steps) == step))
-        return dict(zip(steps, np.exp(evidence - evidence.max()).tolist(), strict=True))
+        scores = rng.standard_normal(len(steps))
+        scores[steps.index(step)] += clarity
+        log_likelihood = clarity * scores  # up to a constant, for a normal score of mean `clarity`
+        return dict(zip(steps, np.exp(log_likelihood - log_likelihood.max()).tolist(), strict=True))
 
     readings = [[reading(w.steps[end], corpus.tasks[w.task]) for end in (0, -1)] for w in windows]
     return _score_readings(TaskGraph().fit(corpus.train), windows, readings, "simulated")
@@ -68,9 +76,8 @@ def blur(lab: Lab) -> None:
 def perceived(lab: Lab) -> None:
     def compute(method: str, settings: dict[str, float], task: bool) -> Iterator[Row]:
         path = Path(os.environ.get("PROCPLAN_DATA", "")) / "crosstask/perceived_endpoints_T4.jsonl"
-        scores = evaluate_endpoints(
-            Case(method, 4, settings=settings).build().fit(lab.corpus("crosstask", short="pad").train), path, task=task
-        )
+        planner = Case(method, 4, settings=settings).build().fit(lab.corpus("crosstask", short="pad").train)
+        scores = evaluate_endpoints(planner, path, task=task)
         lines = map(json.loads, path.read_text(encoding="utf-8").splitlines())
         hits = [(line["start"] == line["true"][0], line["goal"] == line["true"][-1]) for line in lines]
         name = method + "".join(f", {key}={value}" for key, value in settings.items())
@@ -96,29 +103,38 @@ def salads(lab: Lab) -> None:
 
 # %% ../../nbs/6_experiments/study_failures.ipynb #6557fc7c
 def _assembly(folder: Path) -> tuple[Corpus, dict[str, list[Path]]]:
-    guide = {
-        entry["procedure"]: [s for s in entry["steps"] if not s.get("overview")]
-        for entry in json.loads((folder / "procedures.json").read_bytes())
-    }
-    procedures = tuple(Procedure(name, name, tuple(step["text"] for step in steps)) for name, steps in guide.items())
-    return Corpus("assembly photos", procedures), {
-        name: [folder / step["image"] for step in steps] for name, steps in guide.items()
-    }
+    "The guide as a corpus, and each procedure's photos."
+    procedures = []
+    pictures = {}
+    for entry in json.loads((folder / "procedures.json").read_bytes()):
+        name = entry["procedure"]
+        steps = [step for step in entry["steps"] if not step.get("overview")]
+        procedures.append(Procedure(name, name, tuple(step["text"] for step in steps)))
+        pictures[name] = [folder / step["image"] for step in steps]
+    return Corpus("assembly photos", tuple(procedures)), pictures
+
+
+def _shuffled(reading: Reading, rng: np.random.Generator) -> Reading:
+    "The same weights, dealt to the steps at random."
+    return dict(zip(reading, rng.permutation(list(reading.values())).tolist(), strict=True))
+
+
+_SHUFFLES = 10  # of each window's readings, for `chance`
 
 
 def photos(lab: Lab) -> None:
     def compute() -> Iterator[Row]:
         corpus, pictures = _assembly(Path(os.environ.get("PROCPLAN_DATA", "")) / "assembly_photos")
-        perceiver, graph, rng = ZeroShot().fit(corpus), TaskGraph().fit(corpus), np.random.default_rng(0)
+        perceiver = ZeroShot().fit(corpus)
+        graph = TaskGraph().fit(corpus)
+        rng = np.random.default_rng(0)
         seen = {task: [perceiver.read(path, corpus.tasks[task]) for path in paths] for task, paths in pictures.items()}
         for horizon, reader in product((3, 4), ("siglip", "chance")):
-            windows = corpus.windows(horizon) * (1 if reader == "siglip" else 10)
-            readings = [[seen[w.task][at] for at in (w.first, w.last)] for w in windows]
-            if reader == "chance":  # SigLIP's own weights, dealt to the steps at random
-                readings = [
-                    [dict(zip(r, rng.permutation(list(r.values())).tolist(), strict=True)) for r in pair]
-                    for pair in readings
-                ]
+            windows = corpus.windows(horizon)
+            readings = [[seen[w.task][w.first], seen[w.task][w.last]] for w in windows]
+            if reader == "chance":
+                windows = windows * _SHUFFLES
+                readings = [[_shuffled(reading, rng) for reading in pair] for pair in readings * _SHUFFLES]
             for row in _score_readings(graph, windows, readings, "photos"):
                 yield row | {"corpus": corpus.name, "reader": reader}
 

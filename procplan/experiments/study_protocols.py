@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/6_experiments/study_protocols.ipynb #c435f9f4
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -19,30 +19,33 @@ from ..scoring.benchmark import Case
 from ..scoring.results import Row, score_row
 
 # %% ../../nbs/6_experiments/study_protocols.ipynb #a17a5974
+_SHUFFLES = 100
+
+
+def _by_definition(predictions: Sequence[Prediction]) -> Iterator[Row]:
+    for definition in ("plan", "bitwise", "batch"):
+        row = score_row(score(predictions, Protocol.of({"miou": definition})))
+        figures = {key: value for key, value in row.items() if key.startswith("miou")}
+        yield figures | {"definition": definition}
+
+
+def _by_batch_size(predictions: Sequence[Prediction], rng: np.random.Generator) -> Iterator[Row]:
+    pairs = [(prediction.predicted, prediction.true) for prediction in predictions]
+    shuffles = [[pairs[at] for at in rng.permutation(len(pairs))] for _ in range(_SHUFFLES)]
+    for size in (32, 256):
+        overlaps = [100 * batch_overlap(shuffled, size) for shuffled in shuffles]
+        middle, low, high = np.percentile(overlaps, [50, 2.5, 97.5]).tolist()
+        yield {"miou": middle, "miou_low": low, "miou_high": high, "definition": f"batches of {size}"}
+
+
 def _overlaps(corpus: Corpus) -> Iterator[Row]:
-    rng, counted = np.random.default_rng(0), Case("count-table", 3).score([corpus]).predictions
+    rng = np.random.default_rng(0)
+    counted = Case("count-table", 3).score([corpus]).predictions
     guesses = rng.choice(corpus.steps, (len(counted), 3)).tolist()
-    noise: list[Prediction] = [replace(p, predicted=steps) for p, steps in zip(counted, guesses, strict=True)]
+    noise = [replace(prediction, predicted=steps) for prediction, steps in zip(counted, guesses, strict=True)]
     for name, predictions in {"count table": counted, "noise": noise}.items():
-        labels = {"corpus": corpus.name, "predictions": name}
-        for definition in ("plan", "bitwise", "batch"):
-            row = score_row(score(predictions, Protocol.of({"miou": definition})))
-            yield (
-                labels
-                | {key: value for key, value in row.items() if key.startswith("miou")}
-                | {"definition": definition}
-            )
-        orders = [
-            [(predictions[at].predicted, predictions[at].true) for at in rng.permutation(len(predictions))]
-            for _ in range(100)
-        ]
-        for size in (32, 256):
-            spread = np.percentile([100 * batch_overlap(pairs, size) for pairs in orders], [50, 2.5, 97.5]).tolist()
-            yield (
-                labels
-                | dict(zip(("miou", "miou_low", "miou_high"), spread, strict=True))
-                | {"definition": f"batches of {size}"}
-            )
+        for row in (*_by_definition(predictions), *_by_batch_size(predictions, rng)):
+            yield {"corpus": corpus.name, "predictions": name} | row
 
 
 def miou(lab: Lab) -> None:

@@ -7,19 +7,22 @@ __all__ = []
 
 # %% ../../nbs/6_experiments/study_results.ipynb #5005079a
 from itertools import product
-from typing import Any
 
 from .studies import Lab
 from ..learning.miniatures import miniature_bart
 from ..scoring.benchmark import Case
 
 # %% ../../nbs/6_experiments/study_results.ipynb #ccc70a14
-COUNTERS, HORIZONS, SEEDS = ("random", "nearest", "chain", "count-table", "task-graph"), (3, 4, 5, 6), (0, 1, 2)
+COUNTERS = ("random", "nearest", "chain", "count-table", "task-graph")  # the methods with no network
+HORIZONS = (3, 4, 5, 6)
+SEEDS = (0, 1, 2)
 CORPORA = {"crosstask": HORIZONS, "coin": HORIZONS, "niv": (3, 4)}
 
 
-def _reduced_bart(lab: Lab, steps: list[str]) -> dict[str, Any]:
-    return ({"model": miniature_bart(steps), "epochs": 1} if lab.quick else {"layers": 2, "epochs": 4}) | {"lr": 2e-4}
+def _reduced_bart(lab: Lab, steps: list[str]) -> dict[str, object]:
+    if lab.quick:
+        return {"model": miniature_bart(steps), "epochs": 1, "lr": 2e-4}
+    return {"layers": 2, "epochs": 4, "lr": 2e-4}
 
 
 def counting(lab: Lab) -> None:

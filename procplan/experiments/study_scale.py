@@ -20,7 +20,6 @@ from itertools import accumulate
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from ..core.data import Corpus, Procedure
 from ..core.queries import ResolvedQuery
@@ -41,7 +40,7 @@ def hardware() -> str:
     return f"{cpu}, {torch.get_num_threads()} of {os.cpu_count()} threads, {gpu}, torch {torch.__version__}"
 
 
-def _seconds(work: Callable[[], Any]) -> float:
+def _seconds(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
@@ -53,13 +52,18 @@ def _graph_speed(lab: Lab) -> Iterator[Row]:
 
     def fitted(counted: bool) -> TaskGraph:
         planner = TaskGraph().fit(corpus.train)
-        for task in planner.tasks.values() if counted else ():
-            task.windows(4)
+        if counted:
+            for task in planner.tasks.values():
+                task.windows(4)
         return planner
 
-    batches = [("CrossTask T=4 with counting", every), ("CrossTask T=4", every), ("its distinct queries", [*{*every}])]
-    for at, (name, queries) in enumerate(batches):
-        seconds = median(_seconds(partial(fitted(at > 0).plan_all, queries)) for _ in range(3))
+    batches = [
+        ("CrossTask T=4 with counting", every, False),
+        ("CrossTask T=4", every, True),
+        ("its distinct queries", list(dict.fromkeys(every)), True),
+    ]
+    for name, queries, counted in batches:
+        seconds = median(_seconds(partial(fitted(counted).plan_all, queries)) for _ in range(3))
         yield {"measure": f"queries a second, {name}", "value": len(queries) / seconds}
 
     def eight_cells() -> None:
@@ -81,7 +85,7 @@ def graph(lab: Lab) -> None:
     lab.once("graph", lambda: [row | {"hardware": hardware()} for row in _graph_speed(lab)])
 
 # %% ../../nbs/6_experiments/study_scale.ipynb #f9d38404
-def _peak_mb(work: Callable[[], Any]) -> float:
+def _peak_mb(work: Callable[[], object]) -> float:
     tracemalloc.start()
     work()
     peak = tracemalloc.get_traced_memory()[1]
@@ -89,18 +93,21 @@ def _peak_mb(work: Callable[[], Any]) -> float:
     return peak / 1e6
 
 
+def _write_copies(source: Corpus, copies: int, path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(("video", "task", "step", "split"))
+        for n in range(copies):
+            for p in source.procedures:
+                writer.writerows((f"{p.video} {n}", f"{p.task} {n}", f"{step} {n}", p.split) for step in p.steps)
+
+
 def _stages(source: Corpus, copies: int) -> Iterator[Row]:
     with TemporaryDirectory() as folder:
-        with (path := Path(folder) / "steps.csv").open("w", newline="", encoding="utf-8") as file:
-            rows = (
-                (f"{p.video} {n}", f"{p.task} {n}", f"{s} {n}", p.split)
-                for n in range(copies)
-                for p in source.procedures
-                for s in p.steps
-            )
-            csv.writer(file).writerows([("video", "task", "step", "split"), *rows])
+        path = Path(folder) / "steps.csv"
+        _write_copies(source, copies, path)
         corpus = load_corpus(path)
-        stages: dict[str, Callable] = {
+        stages: dict[str, Callable[[], object]] = {
             "reading": partial(load_corpus, path),
             "windowing": partial(corpus.windows, 4),
             "fitting": lambda: [task.chain for task in TaskGraph().fit(corpus.train).tasks.values()],
@@ -122,12 +129,13 @@ def growth(lab: Lab) -> None:
 # %% ../../nbs/6_experiments/study_scale.ipynb #6abb0f56
 def wide_task(lab: Lab) -> None:
     def compute() -> Iterator[Row]:
-        rng, size = random.Random(0), 100 if lab.quick else 2000
-        walks = (accumulate(rng.choices(range(1, 6), k=49), initial=first) for first in range(size))
-        corpus = Corpus(
-            "wide",
-            tuple(Procedure(f"v{n}", "task", tuple(f"step {s % size}" for s in walk)) for n, walk in enumerate(walks)),
-        )
+        rng = random.Random(0)
+        size = 100 if lab.quick else 2000
+        procedures = []
+        for first in range(size):
+            walk = accumulate(rng.choices(range(1, 6), k=49), initial=first)
+            procedures.append(Procedure(f"v{first}", "task", tuple(f"step {at % size}" for at in walk)))
+        corpus = Corpus("wide", tuple(procedures))
 
         def work() -> None:
             TaskGraph().fit(corpus).plan("step 0", "step 57", horizon=20, top=10)

@@ -14,14 +14,16 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 from unittest.mock import patch
 
 import numpy as np
 import torch
-from transformers import GenerationConfig
+from torch.nn.functional import cross_entropy
+from torch.nn.utils.rnn import pad_sequence
+from transformers import BatchEncoding, GenerationConfig
 
-from ..core.data import Corpus
+from ..core.data import Corpus, Window
 from ..core.queries import ResolvedQuery
 from . import study_scale
 from .studies import Lab
@@ -39,23 +41,38 @@ from ..methods.skip_plan.sub_chain_decoders import ReadableDecoders, SubChainDec
 from ..scoring.results import Row
 
 # %% ../../nbs/6_experiments/study_speed.ipynb #1441a458
-def _timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    began, result = time.perf_counter(), work()
+_Result = TypeVar("_Result")
+_MORE_ROUNDS_ON_A_GPU = 10  # where a round is short, and so noisy
+
+
+def _timed(work: Callable[[], _Result]) -> tuple[float, _Result]:
+    began = time.perf_counter()
+    result = work()
     if torch.cuda.is_available():
         torch.cuda.synchronize()
     return time.perf_counter() - began, result
 
 
 def race(
-    work: str, plain: Callable[[], Any], ours: Callable[[], Any], rounds: int = 1, same: Callable | None = None
+    work: str, plain: Callable[[], object], ours: Callable[[], object], rounds: int = 1, same: Callable | None = None
 ) -> Row:
     "Time the two in turn, check their answers with `same`, and give the median times."
-    if on_gpu := torch.cuda.is_available():
-        plain(), ours()  # the first call loads kernels
-    runs = [(_timed(plain), _timed(ours)) for _ in range(rounds * (10 if on_gpu and rounds > 1 else 1))]
-    if same and not same(runs[0][0][1], runs[0][1][1]):
-        raise AssertionError(f"The two forms disagree on: {work}")
-    slow, fast = (median(run[side][0] for run in runs) for side in (0, 1))
+    if torch.cuda.is_available():
+        plain()  # the first call loads kernels
+        ours()
+        if rounds > 1:
+            rounds *= _MORE_ROUNDS_ON_A_GPU
+    plain_times = []
+    our_times = []
+    for turn in range(rounds):
+        plain_seconds, expected = _timed(plain)
+        our_seconds, found = _timed(ours)
+        if same and turn == 0 and not same(expected, found):
+            raise AssertionError(f"The two forms disagree on: {work}")
+        plain_times.append(plain_seconds)
+        our_times.append(our_seconds)
+    slow = median(plain_times)
+    fast = median(our_times)
     return {"work": work, "plain_s": slow, "procplan_s": fast, "ratio": slow / fast, "hardware": hardware()}
 
 
@@ -64,8 +81,13 @@ def _close(first: Sequence[torch.Tensor], second: Sequence[torch.Tensor]) -> boo
     return all((a - b).norm() <= 2e-3 * a.norm() + 1e-6 for a, b in zip(first, second, strict=True))
 
 # %% ../../nbs/6_experiments/study_speed.ipynb #3c4f6c11
+_WIDTH = 512  # of S3D features
+_STEPS = 133  # CrossTask's
+_GAMMA = 1.5  # the paper's, on CrossTask
+
+
 def _skip_plan_pair(config: SkipPlanConfig, horizon: int) -> list[SkipPlanNetwork]:
-    plain = SkipPlanNetwork(config, horizon, 512, 133)
+    plain = SkipPlanNetwork(config, horizon, _WIDTH, _STEPS)
     fast = copy.deepcopy(plain)
     plain.decoders = ReadableDecoders(
         horizon - 2, horizon + 1, config.width, config.heads, config.memory, config.dropout
@@ -76,26 +98,34 @@ def _skip_plan_pair(config: SkipPlanConfig, horizon: int) -> list[SkipPlanNetwor
 
 def _skip_plan(config: SkipPlanConfig, horizon: int) -> Iterator[Row]:
     with seeded(0):
-        networks = _skip_plan_pair(config, horizon)
-        start, goal = torch.randn(2, config.batch_size, 3, 512, device=device())
-        target = torch.randint(133, (config.batch_size, horizon), device=device())
+        plain, ours = _skip_plan_pair(config, horizon)
+        start, goal = torch.randn(2, config.batch_size, 3, _WIDTH, device=device())  # each (batch, rows, width)
+        target = torch.randint(_STEPS, (config.batch_size, horizon), device=device())
 
     def step(network: SkipPlanNetwork, optimizer: torch.optim.Optimizer | None = None) -> torch.Tensor:
+        "A training step. Without an optimiser it has no dropout, and only leaves its gradients."
         network.zero_grad()
-        plan, sub_chains, _ = network.train(optimizer is not None)(start=start, goal=goal)
-        (sub_chain_loss(sub_chains, target, network.mask, 1.5) + focal_loss(plan, target, 1.5).sum(1)).mean().backward()
+        network.train(optimizer is not None)
+        plan, sub_chains, _ = network(start=start, goal=goal)
+        losses = sub_chain_loss(sub_chains, target, network.mask, _GAMMA) + focal_loss(plan, target, _GAMMA).sum(1)
+        losses.mean().backward()
         if optimizer:
             optimizer.step()
         return plan.detach()
 
-    outputs, readable = [step(network) for network in networks], cast(ReadableDecoders, networks[0].decoders)
-    gradients: list[Any] = [weight.grad for weight in networks[1].decoders.parameters()]
-    if not _close([outputs[0], *stacked_gradients(readable)], [outputs[1], *gradients]):
+    @torch.no_grad()
+    def infer(network: SkipPlanNetwork) -> list[torch.Tensor]:
+        return [network.eval()(start=start, goal=goal).plan]
+
+    def trainer(network: SkipPlanNetwork) -> Callable[[], torch.Tensor]:
+        return partial(step, network, torch.optim.SGD(network.parameters(), 0.02, momentum=0.9, fused=True))
+
+    expected = [step(plain), *stacked_gradients(cast(ReadableDecoders, plain.decoders))]
+    found = [step(ours), *(weight.grad for weight in ours.decoders.parameters() if weight.grad is not None)]
+    if not _close(expected, found):
         raise AssertionError("The two forms of Skip-Plan disagree.")
-    plain, ours = (torch.no_grad()(lambda n=n: [n.eval()(start=start, goal=goal).plan]) for n in networks)  # type: ignore[misc]
-    yield race(f"Skip-Plan inference, T={horizon}", plain, ours, 3, _close)
-    plain, ours = (partial(step, n, torch.optim.SGD(n.parameters(), 0.02, momentum=0.9, fused=True)) for n in networks)  # type: ignore[assignment]
-    yield race(f"Skip-Plan training step, T={horizon}", plain, ours, 3)
+    yield race(f"Skip-Plan inference, T={horizon}", partial(infer, plain), partial(infer, ours), rounds=3, same=_close)
+    yield race(f"Skip-Plan training step, T={horizon}", trainer(plain), trainer(ours), rounds=3)
 
 
 def skip_plan(lab: Lab) -> None:
@@ -108,33 +138,41 @@ def _pretrained(lab: Lab, corpus: Corpus, **settings: Any) -> LMPlanner:
     return LMPlanner(epochs=0, prompt="task", lead_in=False, decoding="greedy", **model | settings).fit(corpus.train, 3)
 
 
-def _prompt_batch(planner: LMPlanner, requests: Sequence[Request]) -> Any:
-    return planner.spelling.tokenizer.pad({"input_ids": [list(r.prompt) for r in requests]}, return_tensors="pt").to(
-        device()
-    )
+def _prompt_batch(planner: LMPlanner, requests: Sequence[Request]) -> BatchEncoding:
+    prompts = [list(request.prompt) for request in requests]
+    return planner.spelling.tokenizer.pad({"input_ids": prompts}, return_tensors="pt").to(device())
+
+
+def _allowed_tokens(planner: LMPlanner, requests: Sequence[Request], row: int, written: torch.Tensor) -> list[int]:
+    "What may follow the tokens written so far. `generate` keeps no state, so the trie is walked from its root."
+    spelling = planner.spelling
+    root = requests[row].trie
+    node = root
+    steps_left = requests[row].length
+    for token in written.tolist()[len(spelling.opening) :]:
+        if not steps_left:
+            break
+        if token == spelling.stop:
+            node = root
+            steps_left -= 1
+        else:
+            node = node.children[token]
+    return list(node.children) if steps_left else [spelling.end]
 
 
 def plain_decoding(planner: LMPlanner, queries: Sequence[ResolvedQuery]) -> list[tuple[str, ...]]:
     "The middle steps for each query, from `generate`."
-    spelling, plans = planner.spelling, []
+    spelling = planner.spelling
     tokens = {
         "eos_token_id": spelling.end,
         "pad_token_id": spelling.tokenizer.pad_token_id,
         "decoder_start_token_id": spelling.opening[0],
     }
     planner.model.generation_config = GenerationConfig(max_new_tokens=64, **tokens)
+    plans = []
     for at in range(0, len(queries), 128):
         requests = [planner.request(query) for query in queries[at : at + 128]]
-
-        def allowed(row: int, written: torch.Tensor, requests: list[Request] = requests) -> list[int]:
-            node, left = requests[row].trie, requests[row].length
-            for token in written.tolist()[len(spelling.opening) :]:
-                if left:
-                    node, left = (
-                        (requests[row].trie, left - 1) if token == spelling.stop else (node.children[token], left)
-                    )
-            return list(node.children) if left else [spelling.end]
-
+        allowed = partial(_allowed_tokens, planner, requests)
         opening = torch.tensor([spelling.opening] * len(requests), device=device())
         lines = planner.model.generate(
             **_prompt_batch(planner, requests), decoder_input_ids=opening, prefix_allowed_tokens_fn=allowed
@@ -145,23 +183,41 @@ def plain_decoding(planner: LMPlanner, queries: Sequence[ResolvedQuery]) -> list
 
 def decoding(lab: Lab) -> None:
     def compute() -> Iterator[Row]:
-        planner = _pretrained(lab, corpus := lab.corpus("crosstask"))
+        corpus = lab.corpus("crosstask")
+        planner = _pretrained(lab, corpus)
         every = [ResolvedQuery(w.steps[0], w.steps[-1], w.task, 4) for w in corpus.test.windows(4)]
         for name, queries in {"all": every, "distinct": list(dict.fromkeys(every))}.items():
-            plain, ours = partial(plain_decoding, planner, queries), partial(planner.answer_all, queries)
             yield race(
                 f"Constrained decoding, {name} {len(queries):,} prompts",
-                plain,
-                ours,
-                same=lambda a, b: a == [p[0].steps[1:-1] for p in b],
+                partial(plain_decoding, planner, queries),
+                partial(planner.answer_all, queries),
+                same=lambda middles, answers: middles == [plans[0].steps[1:-1] for plans in answers],
             )
 
     lab.once("crosstask", compute)
 
 # %% ../../nbs/6_experiments/study_speed.ipynb #bb7a86f7
+_IGNORED = -100  # the target that `cross_entropy` skips
+
+
+def _plain_losses(planner: LMPlanner, requests: Sequence[Request], plans: Sequence[Sequence[str]]) -> torch.Tensor:
+    "Each plan's negative log-likelihood, by teacher forcing on a padded batch."
+    spelling = planner.spelling
+    unpadded = [torch.tensor([*spelling.write(plan), spelling.end]) for plan in plans]
+    lines = pad_sequence(unpadded, batch_first=True, padding_value=_IGNORED).to(device())  # (batch, tokens)
+    written = lines[:, :-1].masked_fill(lines[:, :-1] == _IGNORED, planner.model.config.pad_token_id)
+    logits = planner.model(**_prompt_batch(planner, requests), decoder_input_ids=written, use_cache=False).logits
+    # The first two tokens open every line, and aren't predicted.
+    losses = cross_entropy(logits[:, 1:].flatten(0, 1), lines[:, 2:].flatten(), reduction="none")
+    return losses.view(len(lines), -1).sum(1)  # (batch,)
+
+
 def _lm_epoch(lab: Lab) -> Iterator[Row]:
-    planner = _pretrained(lab, corpus := lab.corpus("crosstask"), freeze_embeddings=False)
-    model, spelling, merged = planner.model, planner.spelling, planner.merged_windows(corpus.train)
+    corpus = lab.corpus("crosstask")
+    planner = _pretrained(lab, corpus, freeze_embeddings=False)
+    model = planner.model
+    spelling = planner.spelling
+    merged = planner.merged_windows(corpus.train)
 
     def objective(task: str | None) -> LessonObjective:
         lessons = [
@@ -171,27 +227,22 @@ def _lm_epoch(lab: Lab) -> Iterator[Row]:
 
     whole = objective(None).scale
     task = None if torch.cuda.is_available() else min(corpus.tasks, key=lambda task: abs(objective(task).scale - whole))
-    ours, kept = objective(task), [w for w in corpus.train.windows(3) if task in (None, w.task)]
+    ours = objective(task)
+    kept = [w for w in corpus.train.windows(3) if task in (None, w.task)]
     windows = [(planner.request(ResolvedQuery(w.steps[0], w.steps[-1], w.task, 3)), w.steps[1:2]) for w in kept]
 
     def plain(indices: torch.Tensor) -> torch.Tensor:
         requests, plans = zip(*(windows[at] for at in indices), strict=True)
-        lines = torch.nn.utils.rnn.pad_sequence(
-            [torch.tensor([*spelling.write(p), spelling.end]) for p in plans], True, -100
-        ).to(device())
-        written = lines[:, :-1].masked_fill(lines[:, :-1] < 0, model.config.pad_token_id)
-        logits = model(**_prompt_batch(planner, requests), decoder_input_ids=written, use_cache=False).logits
-        losses = torch.nn.functional.cross_entropy(
-            logits[:, 1:].flatten(0, 1), lines[:, 2:].flatten(), reduction="none"
-        )
-        return losses.view(len(lines), -1).sum(1)
+        return _plain_losses(planner, requests, plans)
 
-    def epoch(losses: Callable, size: int, learn: bool = True) -> float:
-        optimizer, total = torch.optim.AdamW(model.parameters(), 1e-5, fused=True), 0.0
+    def epoch(losses: Callable[[torch.Tensor], torch.Tensor], size: int, learn: bool = True) -> float:
+        optimizer = torch.optim.AdamW(model.parameters(), 1e-5, fused=True)
+        total = 0.0
         ours.train(learn)
         for indices in torch.randperm(size).split(16):
             with torch.set_grad_enabled(learn):
-                total += (loss := losses(indices).sum()).item()
+                loss = losses(indices).sum()
+            total += loss.item()
             if learn:
                 (loss / len(indices)).backward()
                 optimizer.step()
@@ -209,33 +260,44 @@ def lm_epoch(lab: Lab) -> None:
     lab.once("crosstask", partial(_lm_epoch, lab))
 
 # %% ../../nbs/6_experiments/study_speed.ipynb #2822978a
-def _observations(corpus: Corpus, folder: Path) -> Iterator[Row]:
+def _with_random_features(corpus: Corpus, folder: Path) -> Corpus:
+    "The corpus with times for every step, after writing a file of features for each video."
     rng = np.random.default_rng(0)
-    timed = tuple(
-        replace(p, spans=p.spans or tuple((t, t + 1.0) for t in range(len(p.steps)))) for p in corpus.procedures
-    )
-    for p in timed:
-        np.save(folder / f"{p.video}.npy", rng.random((int(np.max(p.spans or 0)) + 2, 512), np.float32))
-    gathering, source = _timed(partial(FeatureFolder, timed, folder))
-    data = WindowTensors(
-        replace(corpus, procedures=timed, observations=source), [3], 0, {s: n for n, s in enumerate(corpus.steps)}
-    )
-    batches = torch.randperm(data.to(device()).size).split(256)
+    procedures = []
+    for procedure in corpus.procedures:
+        spans = procedure.spans or tuple((t, t + 1.0) for t in range(len(procedure.steps)))
+        seconds = int(np.max(spans)) + 2
+        np.save(folder / f"{procedure.video}.npy", rng.random((seconds, _WIDTH), np.float32))
+        procedures.append(replace(procedure, spans=spans))
+    return replace(corpus, procedures=tuple(procedures))
 
-    def one(window: Any) -> np.ndarray:
-        rows, spans = np.load(folder / f"{window.video}.npy"), window.procedure.spans
-        return rows[rows_around(np.array([spans[window.first][0], spans[window.last][1]]), len(rows))]
 
+def _observations(corpus: Corpus, folder: Path) -> Iterator[Row]:
+    corpus = _with_random_features(corpus, folder)
+    gathering, source = _timed(partial(FeatureFolder, corpus.procedures, folder))
+    numbers = {step: number for number, step in enumerate(corpus.steps)}
+    data = WindowTensors(replace(corpus, observations=source), [3], 0, numbers).to(device())
+    batches = torch.randperm(data.size).split(256)
+
+    def read(window: Window) -> np.ndarray:  # (2, rows, width)
+        rows = np.load(folder / f"{window.video}.npy")
+        spans = window.procedure.spans
+        assert spans
+        times = np.array([spans[window.first][0], spans[window.last][1]])
+        return rows[rows_around(times, len(rows))]
+
+    # Both sides keep each batch's last goal, to be compared.
     def plain() -> list[torch.Tensor]:
-        return [
-            torch.from_numpy(np.stack([one(data.windows[at]) for at in batch.tolist()])).to(device())[-1, 1].clone()
-            for batch in batches
-        ]
+        goals = []
+        for batch in batches:
+            pairs = np.stack([read(data.windows[at]) for at in batch.tolist()])  # (batch, 2, rows, width)
+            goals.append(torch.from_numpy(pairs).to(device())[-1, 1].clone())
+        return goals
 
     def ours() -> list[torch.Tensor]:
         return [data.batch(batch)[1][-1].clone() for batch in batches]
 
-    yield race("An epoch's observations", plain, ours, 3, _close) | {"gathering_s": gathering}
+    yield race("An epoch's observations", plain, ours, rounds=3, same=_close) | {"gathering_s": gathering}
 
 
 def observations(lab: Lab) -> None:
@@ -243,4 +305,5 @@ def observations(lab: Lab) -> None:
         lab.once("crosstask", partial(_observations, lab.corpus("crosstask").train, Path(folder)))
 
 
-EXPERIMENTS = skip_plan, decoding, lm_epoch, observations, *study_scale.EXPERIMENTS
+_RACES = skip_plan, decoding, lm_epoch, observations
+EXPERIMENTS = *_RACES, *study_scale.EXPERIMENTS

@@ -34,52 +34,66 @@ TRIALS: list[dict[str, Any]] = [
 ]
 
 
+_FOLDS = 5
+
+
+def _folds(corpus: Corpus) -> Iterator[tuple[Corpus, Corpus]]:
+    "The training videos to learn from, and those held out, for each fold."
+    procedures = corpus.train.procedures
+    fold_of = {p.video: stable_hash("fold", p.video) % _FOLDS for p in procedures}
+    for fold in range(_FOLDS):
+        learn = tuple(p for p in procedures if fold_of[p.video] != fold)
+        held = tuple(p for p in procedures if fold_of[p.video] == fold)
+        yield replace(corpus, procedures=learn), replace(corpus, procedures=held)
+
+
 def cross_validate(corpus: Corpus, method: str, settings: dict[str, Any]) -> Iterator[Row]:
     "Success and calibration on held-out training videos, for each horizon."
-    procedures, outcomes = corpus.train.procedures, {horizon: list[tuple]() for horizon in HORIZONS}
-    fold_of = [stable_hash("fold", procedure.video) % 5 for procedure in procedures]
-    for fold in range(5):
-        held, rest = (
-            tuple(p for p, own in zip(procedures, fold_of, strict=True) if (own == fold) == side)
-            for side in (True, False)
-        )
-        planner = method_class(method)(**settings).fit(replace(corpus, procedures=rest))
+    outcomes: dict[int, list[tuple[float, bool]]] = {horizon: [] for horizon in HORIZONS}
+    for learn, held in _folds(corpus):
+        planner = method_class(method)(**settings).fit(learn)
         for horizon in HORIZONS:
-            windows = replace(corpus, procedures=held).windows(horizon)
+            windows = held.windows(horizon)
             answers = planner.answer_all([ResolvedQuery(w.steps[0], w.steps[-1], w.task, horizon) for w in windows])
-            outcomes[horizon] += [
-                (a[0].probability, a[0].steps == w.steps) for a, w in zip(answers, windows, strict=True)
-            ]
+            for plans, window in zip(answers, windows, strict=True):
+                outcomes[horizon].append((plans[0].probability, plans[0].steps == window.steps))
     for horizon, pairs in outcomes.items():
         confidence, correct = zip(*pairs, strict=True)
-        trial = " ".join(f"{name}={value}" for name, value in settings.items()) or method
-        figures = {"sr": 100 * sum(correct) / len(pairs), "ece": calibration_error(confidence, correct)}
         yield {
             "corpus": corpus.name,
             "horizon": horizon,
-            "trial": trial,
+            "trial": " ".join(f"{name}={value}" for name, value in settings.items()) or method,
             "confidence": 100 * sum(confidence) / len(pairs),
-        } | figures
+            "sr": 100 * sum(correct) / len(pairs),
+            "ece": calibration_error(confidence, correct),
+        }
 
 
 def tuning(lab: Lab) -> None:
     for source in lab.some(["crosstask", "coin"]):
         corpus = lab.corpus(source)
-        for method, settings in [("count-table", TRIALS[0]), *(("task-graph", trial) for trial in lab.some(TRIALS))]:
+        trials = [("task-graph", settings) for settings in lab.some(TRIALS)]
+        for method, settings in [("count-table", {}), *trials]:
             lab.once([source, method, settings], partial(cross_validate, corpus, method, settings))
 
 # %% ../../nbs/6_experiments/study_task_graph.ipynb #bc0954b2
+_MOST_BLENDED = 0.8
+_BLENDS_PER_WINDOW = 3
+
+
 def _blended_validation(folds: Sequence[Corpus], probe_c: float) -> Iterator[Row]:
-    rng, hits = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    hits = []
     for corpus in folds:
         learn, held = corpus.train.carve_validation(0.25)
-        graph, windows = TaskGraph(probe_c=probe_c).fit(learn), (held.windows(3) + held.windows(4)) * 3
-        pairs = np.array([corpus.observations.pair(window) for window in windows])
-        blended = pairs + rng.uniform(0, 0.8, (len(pairs), 2, 1, 1)) * (rng.permutation(pairs) - pairs)
-        hits += [
-            graph.answer(ResolvedQuery(s, g, w.task, len(w.steps)))[0].steps == w.steps
-            for (s, g), w in zip(blended, windows, strict=True)
-        ]
+        graph = TaskGraph(probe_c=probe_c).fit(learn)
+        windows = (held.windows(3) + held.windows(4)) * _BLENDS_PER_WINDOW
+        pairs = np.array([corpus.observations.pair(window) for window in windows])  # (windows, 2, rows, width)
+        shares = rng.uniform(0, _MOST_BLENDED, (len(pairs), 2, 1, 1))
+        blended = pairs + shares * (rng.permutation(pairs) - pairs)
+        for (start, goal), window in zip(blended, windows, strict=True):
+            plans = graph.answer(ResolvedQuery(start, goal, window.task, len(window.steps)))
+            hits.append(plans[0].steps == window.steps)
     yield {"probe_c": probe_c, "sr": 100 * sum(hits) / len(hits)}
 
 
