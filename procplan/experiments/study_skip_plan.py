@@ -13,7 +13,7 @@ from itertools import product
 from typing import Any
 
 from ..core.data import Corpus
-from ..core.metrics import score
+from ..core.metrics import Scores, score
 from .studies import Lab
 from ..scoring.benchmark import Case
 from ..scoring.results import Row, score_row
@@ -44,18 +44,22 @@ def ablations(lab: Lab) -> None:
         lab.measure(Case("skip-plan", horizon, seed, REDUCED | switch), folds, variant=variant)
 
 # %% ../../nbs/6_experiments/study_skip_plan.ipynb #9d93188a
+def _at_positions(scores: Scores, positions: Sequence[int]) -> Scores:
+    "The scores of the same plans, with only these positions kept."
+    shortened = []
+    for prediction in scores.predictions:
+        predicted = [prediction.predicted[at] for at in positions]
+        true = [prediction.true[at] for at in positions]
+        shortened.append(replace(prediction, predicted=predicted, true=true))
+    return replace(score(shortened), source=scores.source, told=scores.told, details=scores.details)
+
+
 def _sub_chain_scores(folds: Sequence[Corpus], seed: int, epochs: int) -> Iterator[Row]:
     whole = Case("skip-plan", 5, seed, REDUCED | {"epochs": epochs, "decouple": False}).score(folds)
     for t in (2, 3, 4):
         alone = Case("skip-plan", 5, seed, REDUCED | {"epochs": epochs, "sub_chain": t}).score(folds)
         for learned, scores in {"within the chain": whole, "standalone": alone}.items():
-            picked = [
-                replace(
-                    p, predicted=[p.predicted[at] for at in (0, t - 1, 4)], true=[p.true[at] for at in (0, t - 1, 4)]
-                )
-                for p in scores.predictions
-            ]
-            row = score_row(replace(score(picked), source=scores.source, told=scores.told, details=scores.details))
+            row = score_row(_at_positions(scores, (0, t - 1, 4)))
             yield row | {"t": t, "learned": learned, "seed": seed}
 
 
@@ -67,12 +71,14 @@ def sub_chains(lab: Lab) -> None:
 # %% ../../nbs/6_experiments/study_skip_plan.ipynb #bca1bc3c
 def cases(lab: Lab) -> None:
     def compute() -> Iterator[Row]:
-        epochs = REDUCED | ({"epochs": 1} if lab.quick else {})
+        settings = REDUCED | ({"epochs": 1} if lab.quick else {})
+        first_fold = lab.folds("50salads")[:1]
         for variant, switch in {"Skip-Plan": {}, "no decoupling": {"decouple": False}}.items():
-            predictions = Case("skip-plan", 4, 0, epochs | switch).score(lab.folds("50salads")[:1]).predictions
-            firsts = {p.video: p for p in reversed(predictions)}
-            for p in list(firsts.values())[:-5:-1]:
-                yield {"video": p.video, "variant": variant, "true": list(p.true), "predicted": list(p.predicted)}
+            predictions = Case("skip-plan", 4, 0, settings | switch).score(first_fold).predictions
+            videos = list(dict.fromkeys(prediction.video for prediction in predictions))
+            for video in videos[:4]:
+                first = next(prediction for prediction in predictions if prediction.video == video)
+                yield {"video": video, "variant": variant, "true": list(first.true), "predicted": list(first.predicted)}
 
     lab.once("cases", compute)
 
