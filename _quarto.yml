@@ -126,6 +126,7 @@ website:
               - 4_methods/skip_plan/skip_plan.ipynb
           - section: Language-First
             contents:
+              - 4_methods/language_first/index.ipynb
               - 4_methods/language_first/language_first.ipynb
               - 4_methods/language_first/retrieval_network.ipynb
               - 4_methods/language_first/retrieval.ipynb
@@ -133,6 +134,7 @@ website:
               - 4_methods/language_first/lm_objective.ipynb
               - 4_methods/language_first/scorers.ipynb
               - 4_methods/language_first/beam_search.ipynb
+              - 4_methods/language_first/projection.ipynb
               - 4_methods/language_first/lm_planner.ipynb
               - 4_methods/language_first/captioning.ipynb
           - section: The task graph

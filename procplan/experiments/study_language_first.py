@@ -15,9 +15,9 @@ from itertools import product
 from typing import Any
 
 from ..core.data import Corpus
+from ..core.endpoints import best_guess
 from ..core.metrics import Prediction, score
-from ..core.planners import best_guess
-from ..core.plans import Query
+from ..core.queries import Query, ResolvedQuery, Steps
 from .studies import Lab
 from ..learning.miniatures import miniature_bart
 from ..methods.language_first.lm_planner import LMPlanner
@@ -29,18 +29,18 @@ from ..scoring.results import Row, score_row
 
 # %% ../../nbs/6_experiments/study_language_first.ipynb #4497b18c
 SEEDS = (0, 1, 2)
-BUDGETS: dict[str, dict[str, Any]] = {
+Options = dict[str, Any]  # a method's settings, by name
+BUDGETS: dict[str, Options] = {
     "crosstask": {"max_windows": 32, "epochs": 4},
     "coin": {"max_windows": 8, "epochs": 2},
 }
 
 
-def _small(lab: Lab, corpus: Corpus) -> dict[str, Any]:
-    return (
-        {"model": miniature_bart(corpus.steps), "epochs": 1, "layers": 0, "sentence_model": "hashed"}
-        if lab.quick
-        else {}
-    )
+def _small(lab: Lab, corpus: Corpus) -> Options:
+    "In a rehearsal, a miniature takes BART's place."
+    if not lab.quick:
+        return {}
+    return {"model": miniature_bart(corpus.steps), "epochs": 1, "layers": 0, "sentence_model": "hashed"}
 
 
 def _fine_tuned(lab: Lab, source: str) -> LMPlanner:
@@ -52,7 +52,8 @@ def _fine_tuned(lab: Lab, source: str) -> LMPlanner:
 
 def true_endpoints(lab: Lab) -> None:
     def compute(source: str) -> Iterator[Row]:
-        planner, corpus = _fine_tuned(lab, source), lab.corpus(source)
+        planner = _fine_tuned(lab, source)
+        corpus = lab.corpus(source)
         for horizon in (3, 4):
             scores = evaluate(planner, corpus.test, horizon)
             middle = replace(
@@ -81,8 +82,6 @@ def unseen_tasks(lab: Lab) -> None:
         planners = {
             "chance": Case("random", 3).build().fit(unseen),
             "count-table": Case("count-table", 3).build().fit(corpus.train),
-        }
-        planners |= {
             "task-graph": TaskGraph().fit(corpus.train),
             "bart, not fine-tuned": raw,
             "bart": _fine_tuned(lab, "coin"),
@@ -107,18 +106,17 @@ def _every_fifth_task(corpus: Corpus) -> Corpus:
 
 
 def decoding(lab: Lab) -> None:
-    model, test = (
-        cache(partial(_fine_tuned, lab, "crosstask")),
-        _every_fifth_task(lab.corpus("crosstask", positions="middle")).test,
-    )
+    model = cache(partial(_fine_tuned, lab, "crosstask"))  # loaded only if a row is missing
+    test = _every_fifth_task(lab.corpus("crosstask", positions="middle")).test
 
     def compute(search: str, constraint: str) -> Iterator[Row]:
-        planner, began = model().adjust(decoding=search, constraint=constraint), time.monotonic()
+        planner = model().adjust(decoding=search, constraint=constraint)
+        began = time.monotonic()
         scores = evaluate(planner, test, 4)
-        steps = [step in test.tasks[p.task or ""] for p in scores.predictions for step in p.predicted[1:-1]]
+        is_valid = [step in test.tasks[p.task or ""] for p in scores.predictions for step in p.predicted[1:-1]]
         yield score_row(scores) | {
             "mode": f"{search}, {constraint}",
-            "valid": 100 * sum(steps) / len(steps),
+            "valid": 100 * sum(is_valid) / len(is_valid),
             "seconds": time.monotonic() - began,
         }
 
@@ -126,24 +124,28 @@ def decoding(lab: Lab) -> None:
         lab.once(mode, partial(compute, *mode))
 
 
+_QUESTIONS = 40
+_SAMPLES = 20
+
+
 def diversity(lab: Lab) -> None:
     def compute() -> Iterator[Row]:
         corpus = lab.corpus("crosstask")
-        language, graph, groups = _fine_tuned(lab, "crosstask"), TaskGraph().fit(corpus.train), dict[Query, Counter]()
+        language = _fine_tuned(lab, "crosstask")
+        graph = TaskGraph().fit(corpus.train)
+        true_plans: dict[Query, Counter[Steps]] = {}
         for w in corpus.test.windows(4):
-            groups.setdefault(Query(w.steps[0], w.steps[-1], w.task, 4), Counter())[w.steps] += 1
-        for query in sorted(groups, key=lambda query: -groups[query].total())[: 2 if lab.quick else 40]:
-            drawn = [plan.steps for plan in graph.posterior(**vars(query)).sample(20)]
-            for method, plans in {"lm": language.sample(query, 20), "task-graph": drawn}.items():
-                real, recall = (
-                    sum(plan in groups[query] for plan in plans),
-                    len(groups[query].keys() & plans) / len(groups[query]),
-                )
+            true_plans.setdefault(Query(w.steps[0], w.steps[-1], w.task, 4), Counter())[w.steps] += 1
+        by_frequency = sorted(true_plans, key=lambda query: -true_plans[query].total())
+        for query in by_frequency[: 2 if lab.quick else _QUESTIONS]:
+            modes = true_plans[query].keys()
+            drawn = [plan.steps for plan in graph.posterior(**vars(query)).sample(_SAMPLES)]
+            for method, plans in {"lm": language.sample(query, _SAMPLES), "task-graph": drawn}.items():
                 yield {
                     "method": method,
                     "distinct": len(set(plans)),
-                    "seen_in_test": 5.0 * real,
-                    "modes_found": 100 * recall,
+                    "seen_in_test": 100 * sum(plan in modes for plan in plans) / _SAMPLES,
+                    "modes_found": 100 * (len(modes & plans) / len(modes)),
                 }
 
     lab.once("crosstask", compute)
@@ -159,33 +161,32 @@ def prompts(lab: Lab) -> None:
         "candidates": "all",
         "validation": 0.0,
     } | _small(lab, corpus)
-    variants: dict[str, dict[str, Any]] = {style: {"prompt": style} for style in ("taking", "list", "task", "short")}
-    for seed, (variant, switch) in lab.some(
-        list(product(SEEDS, (variants | {"short, no lead-in": {"lead_in": False}}).items()))
-    ):
+    variants: dict[str, Options] = {style: {"prompt": style} for style in ("taking", "list", "task", "short")}
+    variants["short, no lead-in"] = {"lead_in": False}
+    for seed, (variant, switch) in lab.some(list(product(SEEDS, variants.items()))):
         lab.measure(Case("lm", 3, seed, reduced | switch), [corpus], variant=variant)
 
 # %% ../../nbs/6_experiments/study_language_first.ipynb #5e4f6c66
-def _both_endpoints(folds: Sequence[Corpus], settings: dict[str, Any], variant: str) -> Iterator[Row]:
+def _both_endpoints(folds: Sequence[Corpus], settings: Options, variant: str) -> Iterator[Row]:
     predictions = []
     for corpus in folds:
-        windows, perceiver = corpus.test.observed_windows(3), DoubleRetrieval(**settings).fit(corpus.train, 3)
-        readings = perceiver.perceive([Query(*corpus.observations.pair(w), w.task, 3) for w in windows])
-        predictions += [
-            Prediction([*map(best_guess, r)], w.steps[::2], w.video) for r, w in zip(readings, windows, strict=True)
-        ]
+        perceiver = DoubleRetrieval(**settings).fit(corpus.train, 3)
+        windows = corpus.test.observed_windows(3)
+        readings = perceiver.perceive([ResolvedQuery(*corpus.observations.pair(w), w.task, 3) for w in windows])
+        for window, (first, last) in zip(windows, readings, strict=True):
+            true_ends = window.steps[0], window.steps[-1]
+            predictions.append(Prediction([best_guess(first), best_guess(last)], true_ends, window.video))
     scores = replace(score(predictions), source=folds[0].observations.source, told="as the variant says")
     yield score_row(scores) | {"corpus": folds[0].name, "horizon": 3, "variant": variant, "seed": settings["seed"]}
 
 
 def retrieval(lab: Lab) -> None:
-    salads, niv = lab.folds("50salads"), lab.folds("niv", simulated=True)
-    trials: list[tuple] = [
+    salads = lab.folds("50salads")
+    niv = lab.folds("niv", simulated=True)
+    trials: list[tuple[list[Corpus], str, Options]] = [
         (salads, "double retrieval", {}),
         (salads, "independent", {"joint": False}),
         (salads, "no language loss", {"language_loss": False}),
-    ]
-    trials += [
         (niv, "double retrieval", {}),
         (niv, "independent", {"joint": False}),
         (niv, "no task name", {"task_name": False}),

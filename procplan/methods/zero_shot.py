@@ -9,14 +9,14 @@ __all__ = ['encode_steps', 'ZeroShotConfig', 'ZeroShot']
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
-from ..core.planners import Perceiver, Reading, read_each
-from ..core.plans import Query
+from ..core.endpoints import Picture, Reading, Text
+from ..core.perceivers import Perceiver, Role, read_each
+from ..core.queries import ResolvedQuery
 from ..foundations.embeddings import pretrained
 from ..foundations.errors import require
 from ..foundations.matching import as_words
@@ -25,8 +25,12 @@ from ..inputs.pictures.frames import load_picture
 from ..inputs.pictures.videos import IMAGE_MODEL, encode_pictures, image_model
 
 # %% ../../nbs/4_methods/zero_shot.ipynb #45e1951a
+_TEXT_TOKENS = 64  # as in SigLIP's training
+_TEXTS_AT_ONCE = 32
+
+
 @lru_cache(maxsize=1)
-def _tokenizer(name: str) -> Any:
+def _tokenizer(name: str) -> PreTrainedTokenizerBase:
     require("sentencepiece", "sentencepiece")
     require("google.protobuf", "protobuf")
     return pretrained(AutoTokenizer, name)
@@ -35,13 +39,14 @@ def _tokenizer(name: str) -> Any:
 @torch.no_grad()
 def encode_steps(steps: Sequence[str], encoder: str = IMAGE_MODEL) -> np.ndarray:  # (steps, width)
     "Unit vectors for step names, in the pictures' space."
-    model, rows = image_model(encoder)[0], []
+    model, _ = image_model(encoder)
     texts = [as_words(step).lower() for step in steps]
-    for at in range(0, len(texts), 32):
+    rows = []
+    for at in range(0, len(texts), _TEXTS_AT_ONCE):
         tokens = _tokenizer(encoder)(
-            texts[at : at + 32],
+            texts[at : at + _TEXTS_AT_ONCE],
             padding="max_length",
-            max_length=64,
+            max_length=_TEXT_TOKENS,
             truncation=True,
             split_special_tokens=True,
             return_tensors="pt",
@@ -62,20 +67,31 @@ class ZeroShotConfig(Settings):
 class ZeroShot(Perceiver):
     "Matches pictures to step names with SigLIP."
 
-    name, Config, sees, uses_task = "siglip", ZeroShotConfig, "pictures", True
+    name = "siglip"
+    Config = ZeroShotConfig
+    sees = "pictures"
+    uses_task = True
+    config: ZeroShotConfig
     _vectors: dict[str, np.ndarray] | None = None
 
-    def read(self, picture: Any, steps: Sequence[str]) -> Reading:
+    def _step_vectors(self, steps: Sequence[str]) -> np.ndarray:  # (steps, width)
+        vectors = self._vectors or {}
+        new = [step for step in steps if step not in vectors]
+        if new:
+            vectors.update(zip(new, encode_steps(new, self.config.encoder), strict=True))
+            self._vectors = vectors
+        return np.stack([vectors[step] for step in steps])
+
+    def read(self, picture: Picture, steps: Sequence[str]) -> Reading:
         "The probability that `picture` shows each of `steps`."
-        encoder, vectors = self.config.encoder, self._vectors or {}
-        if new := [step for step in steps if step not in vectors]:
-            self._vectors = vectors = vectors | dict(zip(new, encode_steps(new, encoder), strict=True))
-        [seen] = encode_pictures([load_picture(picture)], encoder)
-        scale = image_model(encoder)[0].logit_scale.exp().item() / self.config.temperature / np.linalg.norm(seen)
-        logits = torch.tensor(np.stack([vectors[step] for step in steps]) @ seen * scale).double()
+        model, _ = image_model(self.config.encoder)
+        [seen] = encode_pictures([load_picture(picture)], self.config.encoder)  # (width,)
+        scale = model.logit_scale.exp().item() / self.config.temperature / np.linalg.norm(seen)
+        logits = torch.tensor(self._step_vectors(steps) @ seen * scale).double()  # (steps,)
         return dict(zip(steps, logits.softmax(0).tolist(), strict=True))
 
-    def perceive(self, queries: Sequence[Query]) -> list[tuple[Reading, Reading]]:
-        return read_each(
-            lambda end, _, query: self.read(end, query.steps or self.vocabulary.steps_of(query.task)), queries
-        )
+    def perceive(self, queries: Sequence[ResolvedQuery]) -> list[tuple[Text, Text]]:
+        def among_candidates(picture: Picture, _: Role, query: ResolvedQuery) -> Reading:
+            return self.read(picture, query.steps or self.vocabulary.steps_of(query.task))
+
+        return read_each(among_candidates, queries)

@@ -9,21 +9,24 @@ __all__ = ['CaptionConfig', 'Captioner', 'Captions']
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
-from transformers import AutoProcessor, BlipForConditionalGeneration
+from transformers import AutoProcessor, BlipForConditionalGeneration, BlipProcessor
 
 from ...core.data import Observations, Procedure, Window
-from ...core.planners import Perceiver, Reading, read_each
-from ...core.plans import Query
+from ...core.endpoints import Endpoint, Reading, Text
+from ...core.perceivers import Perceiver, Role, read_each
+from ...core.queries import Query, ResolvedQuery
 from ...foundations.embeddings import SENTENCE_MODEL, embed, pretrained
 from ...foundations.settings import Settings
 from ...inputs.pictures.frames import load_picture
 from ...learning.training import device
 
 # %% ../../../nbs/4_methods/language_first/captioning.ipynb #8baed937
+_TEMPERATURE = 0.1  # cosines lie between -1 and 1, so their plain softmax would be nearly flat
+
+
 @dataclass(frozen=True)
 class CaptionConfig(Settings):
     "Settings of the captioner."
@@ -35,15 +38,19 @@ class CaptionConfig(Settings):
 class Captioner(Perceiver):
     "Captions a picture, and finds the steps that are like the caption."
 
-    name, Config, sees, uses_task = "captioner", CaptionConfig, "pictures", True
+    name = "captioner"
+    Config = CaptionConfig
+    sees = "pictures"
+    uses_task = True
+    config: CaptionConfig
 
     @cached_property
-    def _blip(self) -> tuple[Any, Any]:
+    def _blip(self) -> tuple[BlipForConditionalGeneration, BlipProcessor]:
         name = self.config.captioner
         return pretrained(BlipForConditionalGeneration, name).to(device()).eval(), pretrained(AutoProcessor, name)
 
     @torch.no_grad()
-    def caption(self, picture: Any) -> str:
+    def caption(self, picture: Endpoint) -> str:
         "What BLIP says of a picture, after the prompt."
         model, processor = self._blip
         inputs = processor(images=load_picture(picture), text="A picture of", return_tensors="pt").to(model.device)
@@ -54,10 +61,11 @@ class Captioner(Perceiver):
         "How well a caption fits each of the query's candidate steps."
         steps = query.steps or self.vocabulary.steps_of(query.task)
         vectors = embed([caption, *steps], self.config.sentence_model)
-        weights = np.exp((vectors[1:] @ vectors[0]).astype(float) / 0.1)
+        cosines = (vectors[1:] @ vectors[0]).astype(float)  # (steps,)
+        weights = np.exp(cosines / _TEMPERATURE)
         return dict(zip(steps, (weights / weights.sum()).tolist(), strict=True))
 
-    def perceive(self, queries: Sequence[Query]) -> list[tuple[Reading, Reading]]:
+    def perceive(self, queries: Sequence[ResolvedQuery]) -> list[tuple[Text, Text]]:
         return read_each(lambda end, _, query: self.read(self.caption(end), query), queries)
 
 # %% ../../../nbs/4_methods/language_first/captioning.ipynb #062e8785
@@ -66,20 +74,25 @@ class Captions(Observations):
 
     source = "text"
 
-    def __init__(self, pictures: Observations, caption: Callable[[Any], str], captioner: str) -> None:
+    def __init__(self, pictures: Observations, caption: Callable[[Endpoint], str], captioner: str) -> None:
         self.pictures = pictures
         self.caption = caption
         self.origin = pictures.origin
         self.digest = f"{captioner} on {pictures.digest}"
-        self._written: dict[tuple[Procedure, int, str], str] = {}
+        self._written: dict[tuple[Procedure, int, Role], str] = {}
 
     def covers(self, procedure: Procedure) -> bool:
         return self.pictures.covers(procedure)
 
     def pair(self, window: Window) -> tuple[str, str]:
-        start = (window.procedure, window.first, "start")
-        goal = (window.procedure, window.last, "goal")
-        for key, picture in zip((start, goal), self.pictures.pair(window), strict=True):
-            if key not in self._written:
-                self._written[key] = self.caption(picture)
-        return self._written[start], self._written[goal]
+        start, goal = self.pictures.pair(window)
+        return (
+            self._caption_once(start, window.procedure, window.first, "start"),
+            self._caption_once(goal, window.procedure, window.last, "goal"),
+        )
+
+    def _caption_once(self, picture: Endpoint, procedure: Procedure, position: int, role: Role) -> str:
+        key = procedure, position, role
+        if key not in self._written:
+            self._written[key] = self.caption(picture)
+        return self._written[key]

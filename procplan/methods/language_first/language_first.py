@@ -6,34 +6,37 @@
 __all__ = ['LanguageFirst', 'RetrievalPlanner', 'ZeroShotPlanner', 'CaptionPlannerConfig', 'CaptionPlanner']
 
 # %% ../../../nbs/4_methods/language_first/language_first.ipynb #10cfbd09
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from ...core.data import Corpus
-from ...core.planners import best_guess, kind_of
-from ...core.plans import Plans, Query
+from ...core.endpoints import Endpoint, Step, best_guess
+from ...core.plans import Plans
+from ...core.queries import ResolvedQuery
 from ...foundations.errors import log
-from .captioning import Captions
+from .captioning import Captioner, Captions
 from ..pipeline import NamedPair, PipelineConfig
 
 # %% ../../../nbs/4_methods/language_first/language_first.ipynb #4ae1b061
 class LanguageFirst(NamedPair):
     "Double retrieval, then a fine-tuned language model (Liu et al., 2023)."
 
-    name, parts = "language-first", ("double-retrieval", "lm")
+    name = "language-first"
+    parts = ("double-retrieval", "lm")
 
 
 class RetrievalPlanner(NamedPair):
     "Double retrieval, then the task graph."
 
-    name, parts = "retrieval", ("double-retrieval", "task-graph")
+    name = "retrieval"
+    parts = ("double-retrieval", "task-graph")
 
 
 class ZeroShotPlanner(NamedPair):
     "SigLIP, then the task graph: plans from pictures with no training on any."
 
-    name, parts = "zero-shot", ("siglip", "task-graph")
+    name = "zero-shot"
+    parts = ("siglip", "task-graph")
 
 # %% ../../../nbs/4_methods/language_first/language_first.ipynb #5d26c0f4
 @dataclass(frozen=True)
@@ -47,9 +50,14 @@ class CaptionPlannerConfig(PipelineConfig):
 class CaptionPlanner(NamedPair):
     "Captions of both pictures, then a fine-tuned language model."
 
-    name, parts, Config, adjustable = "captioning", ("captioner", "lm"), CaptionPlannerConfig, ("raw_captions",)
+    name = "captioning"
+    parts = ("captioner", "lm")
+    Config = CaptionPlannerConfig
+    adjustable = ("raw_captions",)
+    config: CaptionPlannerConfig
+    perceiver: Captioner
 
-    def __init__(self, preset: str | None = None, **settings: Any) -> None:
+    def __init__(self, preset: str | None = None, **settings: object) -> None:
         if preset == "paper":
             settings.setdefault("train_on_captions", True)
         super().__init__(preset, **settings)
@@ -60,34 +68,36 @@ class CaptionPlanner(NamedPair):
         if self.source != "videos":
             log.warning("There are no videos to caption, so the language model learns from true steps. Give --videos.")
             return super().learn(corpus)
-        captioner: Any = self.perceiver
+        captioner = self.perceiver
         captioner.fit_within(replace(self.run, part="perceiver"), corpus, self.horizons)
         captions = Captions(corpus.observations, captioner.caption, captioner.config.captioner)
         captioned = replace(corpus, observations=captions)
         self.planner.fit_within(replace(self.run, part="planner"), captioned, self.horizons)
         self.report = {"perceiver": captioner.report, "planner": self.planner.report}
 
-    def answer_all(self, queries: Sequence[Query]) -> list[Plans]:
+    def _text_and_step(self, end: Endpoint, query: ResolvedQuery) -> tuple[str, Step]:
+        "What stands for an endpoint in the prompt, and what in the plan."
+        if isinstance(end, str | Mapping):
+            step = best_guess(end, query.avoid)
+            return step, step
+        caption = self.perceiver.caption(end)
+        return caption, best_guess(self.perceiver.read(caption, query), query.avoid)
+
+    def answer_all(self, queries: Sequence[ResolvedQuery]) -> list[Plans]:
         if not self.config.raw_captions:
             return super().answer_all(queries)
-        captioner: Any = self.perceiver
-        worded, ends = [], []
+        worded = []
+        end_steps = []
         for query in queries:
-            given = [(kind_of(end) == "text", end) for end in (query.start, query.goal)]
-            texts = [best_guess(end, query.avoid) if is_text else captioner.caption(end) for is_text, end in given]
-            ends.append(
-                [
-                    text if is_text else best_guess(captioner.read(text, query), query.avoid)
-                    for (is_text, _), text in zip(given, texts, strict=True)
-                ]
-            )
-            no_steps = tuple(text for text in texts if text not in (*self.vocabulary.steps, *query.steps))
-            worded.append(replace(query, start=texts[0], goal=texts[1], avoid=query.avoid + no_steps))
-        return [
-            Plans(
-                [replace(p, steps=(first, *p.steps[1:-1], last)) for p in plans],
-                [f"Planned from '{q.start}' to '{q.goal}'."],
-                plans.error,
-            )
-            for q, (first, last), plans in zip(worded, ends, self.planner.answer_all(worded), strict=True)
-        ]
+            start, first = self._text_and_step(query.start, query)
+            goal, last = self._text_and_step(query.goal, query)
+            # A caption stands in the prompt, but must not be offered as a step.
+            captions = tuple(text for text in (start, goal) if text not in (*self.vocabulary.steps, *query.steps))
+            worded.append(replace(query, start=start, goal=goal, avoid=query.avoid + captions))
+            end_steps.append((first, last))
+
+        answers = []
+        for query, (first, last), plans in zip(worded, end_steps, self.planner.answer_all(worded), strict=True):
+            with_steps = [replace(plan, steps=(first, *plan.steps[1:-1], last)) for plan in plans]
+            answers.append(Plans(with_steps, [f"Planned from '{query.start}' to '{query.goal}'."], plans.error))
+        return answers
