@@ -88,7 +88,9 @@ def unseen_tasks(lab: Lab) -> None:
         }
         for horizon, (name, planner) in product(lab.some((3, 4)), planners.items()):
             windows = unseen.windows(horizon)
-            queries = [Query(w.steps[0], w.steps[-1], w.task, horizon, steps=unseen.tasks[w.task]) for w in windows]
+            queries = [
+                ResolvedQuery(w.steps[0], w.steps[-1], w.task, horizon, steps=unseen.tasks[w.task]) for w in windows
+            ]
             truths = [Prediction((), w.steps, w.video) for w in windows]
             scores = evaluate_queries(planner, queries, truths, corpus.under(positions="middle").protocol, "text")
             yield score_row(scores) | {"method": name, "corpus": "coin, unseen tasks", "tasks": len(unseen.tasks)}
