@@ -99,7 +99,7 @@ def _observations(planner: "NetworkPlanner", queries: Sequence[Query]) -> np.nda
     ends = [end for query in queries for end in (query.start, query.goal)]
     if planner.source == "text":
         ends = list(embed([str(end) for end in ends], planner.config.text_encoder))
-    return np.array([as_observation(end, planner.feature_width) for end in ends])
+    return np.array([as_observation(np.asarray(end), planner.feature_width) for end in ends])
 
 
 def _size_empty_buffers(network: nn.Module, saved: State) -> None:
