@@ -40,7 +40,11 @@ def recipes(monkeypatch):
         seen.append(recipe)
         return train(objective, recipe, *rest)
 
-    for module in ("skip_plan", "lm_planner", "retrieval"):
+    for module in (
+        "learning.network_planners",
+        "methods.language_first.lm_planner",
+        "methods.language_first.retrieval",
+    ):
         monkeypatch.setattr(f"procplan.{module}.train", recording)
     return seen
 
