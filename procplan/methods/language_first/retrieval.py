@@ -222,7 +222,7 @@ def _as_batch(perceiver: DoubleRetrieval, ends: list[Endpoint]) -> ObservationBa
     if perceiver.sees == "pictures":
         return ends
     features, _ = perceiver.shape
-    return torch.from_numpy(np.array([as_observation(end, features) for end in ends])).to(device())
+    return torch.from_numpy(np.array([as_observation(np.asarray(end), features) for end in ends])).to(device())
 
 
 @torch.no_grad()
