@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['Corpus', 'CountTable', 'DoubleRetrieval', 'FirstOrderChain', 'InputError', 'LMPlanner', 'LanguageFirst',
-           'LinearProbe', 'NearestNeighbour', 'Perceiver', 'Pipeline', 'Plan', 'Planner', 'Plans', 'Prediction',
-           'Procedure', 'Protocol', 'Query', 'RandomPlanner', 'ResolvedQuery', 'Scores', 'SkipPlan', 'TaskGraph',
-           'Window', 'ZeroShot', 'check_planner', 'compare', 'describe', 'evaluate', 'load_corpus', 'load_planner',
-           'register', 'score']
+           'LinearProbe', 'NearestNeighbour', 'NetworkPlanner', 'Perceiver', 'Pipeline', 'Plan', 'Planner', 'Plans',
+           'Prediction', 'Procedure', 'Protocol', 'Query', 'RandomPlanner', 'ResolvedQuery', 'Scores', 'SkipPlan',
+           'TaskGraph', 'Window', 'WindowObjective', 'ZeroShot', 'check_planner', 'compare', 'describe', 'evaluate',
+           'load_corpus', 'load_planner', 'register', 'score']
 
 # %% ../nbs/package.ipynb #d9e50799
 import importlib
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from procplan.foundations.errors import InputError
     from procplan.foundations.registry import register
     from procplan.inputs.corpora import describe, load_corpus
+    from procplan.learning.network_planners import NetworkPlanner, WindowObjective
     from procplan.methods.baselines import CountTable, FirstOrderChain, NearestNeighbour, RandomPlanner
     from procplan.methods.language_first.language_first import LanguageFirst
     from procplan.methods.language_first.lm_planner import LMPlanner
@@ -42,8 +43,9 @@ if TYPE_CHECKING:
 # %% ../nbs/package.ipynb #d3c0b49f
 _all_ = [
     "Corpus", "CountTable", "DoubleRetrieval", "FirstOrderChain", "InputError", "LMPlanner", "LanguageFirst",
-    "LinearProbe", "NearestNeighbour", "Perceiver", "Pipeline", "Plan", "Planner", "Plans", "Prediction", "Procedure",
-    "Protocol", "Query", "RandomPlanner", "ResolvedQuery", "Scores", "SkipPlan", "TaskGraph", "Window", "ZeroShot",
+    "LinearProbe", "NearestNeighbour", "NetworkPlanner", "Perceiver", "Pipeline", "Plan", "Planner", "Plans",
+    "Prediction", "Procedure", "Protocol", "Query", "RandomPlanner", "ResolvedQuery", "Scores", "SkipPlan", "TaskGraph",
+    "Window", "WindowObjective", "ZeroShot",
     "check_planner", "compare", "describe", "evaluate", "load_corpus", "load_planner", "register", "score",
 ]  # fmt: skip
 _HOMES = {
@@ -57,6 +59,7 @@ _HOMES = {
     "core.plans": "Plan Plans",
     "core.queries": "Query ResolvedQuery",
     "inputs.corpora": "describe load_corpus",
+    "learning.network_planners": "NetworkPlanner WindowObjective",
     "methods.baselines": "CountTable FirstOrderChain NearestNeighbour RandomPlanner",
     "methods.language_first.language_first": "LanguageFirst",
     "methods.language_first.lm_planner": "LMPlanner",

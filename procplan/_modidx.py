@@ -850,6 +850,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                          'procplan/inputs/features/folders.py'),
                                                   'procplan.inputs.features.folders._progress': ( '2_inputs/features/folders.html#_progress',
                                                                                                   'procplan/inputs/features/folders.py'),
+                                                  'procplan.inputs.features.folders._rate': ( '2_inputs/features/folders.html#_rate',
+                                                                                              'procplan/inputs/features/folders.py'),
                                                   'procplan.inputs.features.folders._rates': ( '2_inputs/features/folders.html#_rates',
                                                                                                'procplan/inputs/features/folders.py'),
                                                   'procplan.inputs.features.folders._stamp': ( '2_inputs/features/folders.html#_stamp',

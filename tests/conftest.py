@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import shlex
@@ -24,6 +25,14 @@ COLOURS = dict(zip(STEPS, [(220, 30, 30), (30, 200, 30), (30, 30, 220), (230, 23
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PROCPLAN_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Accelerate collects garbage after each fit, which takes longer than the fit unless old objects are skipped."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

@@ -3,7 +3,6 @@
 A case trains twice, with and without one setting, and compares what came out: never the settings themselves.
 """
 
-import gc
 from dataclasses import fields, replace
 from functools import cache
 
@@ -139,14 +138,6 @@ SMALL = {
         "epochs": 1,
     },
 }
-
-
-@pytest.fixture(autouse=True)
-def quick_collections():
-    """Accelerate collects garbage after each fit, which takes longer than the fit unless old objects are skipped."""
-    gc.freeze()
-    yield
-    gc.unfreeze()
 
 
 def miniature_siglip(folder, tokenizer, width):

@@ -33,7 +33,7 @@ from ..learning.miniatures import miniature_bart
 from ..learning.tensors import WindowTensors
 from ..learning.training import device, seeded
 from ..methods.language_first.beam_search import Request
-from ..methods.language_first.lm_objective import LessonObjective, make_lesson
+from ..methods.language_first.lm_objective import TokenCrossEntropy, count_prefixes
 from ..methods.language_first.lm_planner import LMPlanner
 from ..methods.skip_plan.accumulator import focal_loss, sub_chain_loss
 from ..methods.skip_plan.skip_network import PAPER, SkipPlanConfig, SkipPlanNetwork
@@ -219,11 +219,11 @@ def _lm_epoch(lab: Lab) -> Iterator[Row]:
     spelling = planner.spelling
     merged = planner.merged_windows(corpus.train)
 
-    def objective(task: str | None) -> LessonObjective:
-        lessons = [
-            make_lesson(planner.request(q), plans, spelling) for q, plans in merged.items() if task in (None, q.task)
+    def objective(task: str | None) -> TokenCrossEntropy:
+        trees = [
+            count_prefixes(planner.request(q), plans, spelling) for q, plans in merged.items() if task in (None, q.task)
         ]
-        return LessonObjective(model, lessons, range(model.config.vocab_size), max_windows=planner.config.max_windows)
+        return TokenCrossEntropy(model, trees, range(model.config.vocab_size), max_windows=planner.config.max_windows)
 
     whole = objective(None).scale
     task = None if torch.cuda.is_available() else min(corpus.tasks, key=lambda task: abs(objective(task).scale - whole))

@@ -11,8 +11,9 @@ import logging
 import shlex
 import sys
 from argparse import Namespace
+from collections.abc import Mapping, Sized
 from dataclasses import asdict
-from typing import Any
+from typing import Any, cast
 
 from ..core.data import Protocol, check_horizon
 from ..core.metrics import Scores, compare, score
@@ -275,7 +276,8 @@ def run_features(args: Namespace) -> None:
     report = extract_features(args.videos, args.out, **given(args, "encoder"))
     for message in report["broken"].values():
         log.warning(message)
-    counts = ", ".join(f"{len(names)} {key.replace('_', ' ')}" for key, names in report.items())
+    listed = cast(Mapping[str, Sized], report)
+    counts = ", ".join(f"{len(names)} {key.replace('_', ' ')}" for key, names in listed.items())
     if not report["written"] and not report["skipped"]:
         raise InputError(f"No video could be read ({counts}).")
     lines = [f"{args.out}: {counts}.", *(f"broken: {name}" for name in report["broken"])]

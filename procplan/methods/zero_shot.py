@@ -9,6 +9,7 @@ __all__ = ['encode_steps', 'ZeroShotConfig', 'ZeroShot']
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -82,7 +83,7 @@ class ZeroShot(Perceiver):
             self._vectors = vectors
         return np.stack([vectors[step] for step in steps])
 
-    def read(self, picture: Picture, steps: Sequence[str]) -> Reading:
+    def read(self, picture: Picture | Path, steps: Sequence[str]) -> Reading:
         "The probability that `picture` shows each of `steps`."
         model, _ = image_model(self.config.encoder)
         [seen] = encode_pictures([load_picture(picture)], self.config.encoder)  # (width,)

@@ -40,7 +40,9 @@ def _refused(promise: str) -> Iterator[None]:
 
 
 def _with(query: Query, constraint: str, steps: tuple[str, ...]) -> Query:
-    return make_query(**vars(query) | {constraint: steps})
+    return make_query(
+        query.start, query.goal, task=query.task, horizon=query.horizon, top=query.top, **{constraint: steps}
+    )
 
 
 def _ask(planner: Planner, query: Query) -> Plans:

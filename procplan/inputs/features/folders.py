@@ -21,6 +21,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.data import Observations, Procedure, Window, stable_hash
+from ...core.endpoints import Endpoint
 from ...foundations.errors import InputError, log
 from ...foundations.places import cache_folder  # noqa: F401
 from .caching import cached_rows
@@ -95,13 +96,15 @@ def recorded_encoder(folder: Path) -> str | None:
     return next((as_record(value, where).get("encoder") for where, value in json_values(path)), None)
 
 # %% ../../../nbs/2_inputs/features/folders.ipynb #fa5e8f49
-def as_observation(value: ArrayLike, width: int) -> np.ndarray:  # (3, width)
+def as_observation(value: Endpoint | ArrayLike, width: int) -> np.ndarray:  # (3, width)
     "Check features that are given to a model of this `width`."
     rows = np.atleast_2d(np.asarray(value, np.float32))
     if rows.shape in ((width, 1), (width, 3)) and width not in (1, 3):  # stored as (width, time)
         rows = rows.T
     if rows.shape not in ((1, width), (3, width), (1, 3 * width)):
-        raise InputError(f"The features have shape {np.shape(value)}. This model takes 3 rows, or 1, of width {width}.")
+        raise InputError(
+            f"The features have shape {np.asarray(value).shape}. This model takes 3 rows, or 1, of width {width}."
+        )
     if not np.isfinite(rows).all():
         raise InputError("The features hold NaN or infinity. Extract them again.")
     return np.broadcast_to(rows.reshape(-1, width), (3, width))
@@ -232,16 +235,21 @@ class StepFeatures(Observations):
         return 2 * (steps[:, :2] + steps[:, 2:]) + [0, 1]
 
 # %% ../../../nbs/2_inputs/features/folders.ipynb #1acf7d06
+def _rate(value: object) -> float | None:
+    if value is None:
+        return None
+    if not (isinstance(value, Real) and 1e-6 < float(value) < 1e6):
+        raise InputError(f"The feature rate is {value!r}. Give the rows a second, as a number above zero.")
+    return float(value)
+
+
 def _rates(rate: object, folders: int) -> list[float | None]:
     "One rate, or None, for each folder."
     rates = list(rate) if isinstance(rate, list | tuple | np.ndarray) else [rate]
     if len(rates) not in (1, folders):
         raise InputError(f"There are {len(rates)} feature rates for {folders} folder(s). Give one, or one for each.")
-    for value in rates:
-        if value is not None and not (isinstance(value, Real) and 1e-6 < float(value) < 1e6):
-            raise InputError(f"The feature rate is {value!r}. Give the rows a second, as a number above zero.")
-    rates = [None if value is None else float(value) for value in rates]
-    return rates if len(rates) == folders else rates * folders
+    checked = [_rate(value) for value in rates]
+    return checked if len(checked) == folders else checked * folders
 
 
 def _stamp(procedure: Procedure, path: Path) -> list[object]:

@@ -204,8 +204,9 @@ def _entries(values: Sequence[tuple[str, Json]], path: Path, columns: Columns) -
 
     for where, value in values:
         record = as_record(value, where)
-        by_video = record.get("database", value)
-        items = list(by_video.values()) if isinstance(by_video, dict) else []
+        database = record.get("database", value)
+        by_video = database if isinstance(database, dict) else {}
+        items = list(by_video.values())
         lists = [name for name in record if _is_records(record[name])]
         is_video = has("video", value) or has("task", value)
         if items and "steps" not in record and all(isinstance(item, dict) for item in items):

@@ -24,7 +24,6 @@ from ...learning.network_planners import NetworkConfig, NetworkPlanner
 from ...learning.query_batches import QueryBatch, fixed_steps, named_plans
 from ...learning.ranking import ScoredPath, best_products
 from ...learning.tensors import WindowTensors
-from ...learning.training import train  # noqa: F401
 from .replanning import Lift, Remainder, count_transitions
 from .skip_network import PAPER, SkipPlanConfig, SkipPlanNetwork
 from .skip_objective import SkipPlanObjective
