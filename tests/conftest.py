@@ -85,6 +85,21 @@ def videos(tmp_path):
     return folder
 
 
+def miniature_siglip(folder, tokenizer, width):
+    import transformers
+
+    from procplan.learning.training import seeded
+
+    sizes = {"hidden_size": width, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
+    text = sizes | {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 2}
+    config = transformers.SiglipConfig(text_config=text, vision_config=sizes | {"image_size": 32, "patch_size": 16})
+    with seeded(0):
+        model = transformers.SiglipModel(config)
+    for part in (model, tokenizer, transformers.SiglipImageProcessorPil(size={"height": 32, "width": 32})):
+        part.save_pretrained(folder)
+    return str(folder)
+
+
 @pytest.fixture(scope="session")
 def bart(tmp_path_factory):
     from procplan.learning.miniatures import miniature_bart

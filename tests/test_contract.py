@@ -6,7 +6,8 @@ import subprocess
 import sys
 
 import pytest
-from conftest import STEPS
+from conftest import STEPS, miniature_siglip
+from transformers import AutoTokenizer
 
 import procplan
 from procplan import check_planner, load_corpus, load_planner
@@ -17,7 +18,7 @@ BUILT_IN = [name for name, entry in METHODS.items() if isinstance(entry, str)]
 
 
 @pytest.fixture
-def new_planner(bart):
+def new_planner(bart, tmp_path):
     """A method at a size that trains in a second."""
 
     def build(name):
@@ -26,6 +27,8 @@ def new_planner(bart):
             small["model"] = bart
         if name == "captioning":
             small |= {"model": bart, "captioner": miniature_blip(STEPS, captioning=True)}
+        if name == "zero-shot":
+            small["encoder"] = miniature_siglip(tmp_path / "siglip", AutoTokenizer.from_pretrained(bart), width=8)
         return method_class(name)(**small)
 
     return build

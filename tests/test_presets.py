@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import torch
 from conftest import STEPS
-from test_switches import quick_collections  # noqa: F401
 
 from procplan import LanguageFirst, LMPlanner, Query, SkipPlan, evaluate, load_corpus, load_planner
 from procplan.core.data import Corpus, Procedure

@@ -11,6 +11,7 @@ import pytest
 import torch
 import transformers
 from accelerate.state import AcceleratorState
+from conftest import miniature_siglip
 from PIL import Image
 
 from procplan import LMPlanner, Query, SkipPlan
@@ -19,7 +20,7 @@ from procplan.core.planners import Run
 from procplan.foundations.embeddings import SENTENCE_MODEL
 from procplan.inputs.features.simulated import SimulatedFeatures
 from procplan.learning.miniatures import miniature_bart, miniature_blip
-from procplan.learning.training import Objective, Recipe, seeded, train
+from procplan.learning.training import Objective, Recipe, train
 from procplan.methods.language_first.captioning import Captioner
 from procplan.methods.language_first.language_first import CaptionPlanner
 from procplan.methods.language_first.retrieval import DoubleRetrieval
@@ -138,17 +139,6 @@ SMALL = {
         "epochs": 1,
     },
 }
-
-
-def miniature_siglip(folder, tokenizer, width):
-    sizes = {"hidden_size": width, "intermediate_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
-    text = sizes | {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 2}
-    config = transformers.SiglipConfig(text_config=text, vision_config=sizes | {"image_size": 32, "patch_size": 16})
-    with seeded(0):
-        model = transformers.SiglipModel(config)
-    for part in (model, tokenizer, transformers.SiglipImageProcessorPil(size={"height": 32, "width": 32})):
-        part.save_pretrained(folder)
-    return str(folder)
 
 
 @pytest.fixture(scope="module")
