@@ -32,7 +32,8 @@ def read_bytes(path: Path) -> bytes:
     else:
         check_file(path)
         with path.open("rb") as file:
-            content = file.read(most + 1)  # a pipe has no size to check beforehand
+            # A pipe has no size to check beforehand. Asking for so much sets the memory aside, so a file doesn't.
+            content = file.read() if path.is_file() else file.read(most + 1)
     if len(content) > most:
         source = "Standard input" if str(path) == "-" else path
         raise InputError(f"{source} holds more than {megabytes} MB; the limit is {megabytes}.")

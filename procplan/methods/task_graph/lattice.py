@@ -61,7 +61,8 @@ class Completions:
         rows = []
         for missing in range(self.all_missing + 1):
             onward = table[missing & self.still_missing, self.chain.next]  # (states, steps)
-            rows.append(reduce(here + onward))
+            onward += here  # in place, since a wide task's table is large
+            rows.append(reduce(onward))
         return np.array(rows)
 
     def table(self, to_go: int, reduce: Reduce) -> np.ndarray:  # (masks, states)
