@@ -2553,6 +2553,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                      'procplan/scoring/reports.py'),
                                           'procplan.scoring.reports._lines': ( '5_scoring/reports.html#_lines',
                                                                                'procplan/scoring/reports.py'),
+                                          'procplan.scoring.reports._on_same_data': ( '5_scoring/reports.html#_on_same_data',
+                                                                                      'procplan/scoring/reports.py'),
                                           'procplan.scoring.reports.papers_note': ( '5_scoring/reports.html#papers_note',
                                                                                     'procplan/scoring/reports.py'),
                                           'procplan.scoring.reports.tables': ( '5_scoring/reports.html#tables',

@@ -157,16 +157,23 @@ def to_csv(rows: Sequence[Row]) -> str:
     return out.getvalue()
 
 
+def _on_same_data(first: Row, second: Row) -> bool:
+    inputs = {row["inputs"] for row in (first, second) if "inputs" in row}  # a row of release 0.1.0 has none
+    return first["signature"] == second["signature"] and len(inputs) <= 1
+
+
 def _by_version_of_the_data(rows: Sequence[Row]) -> list[list[Row]]:
     "The rows on each column's first data, then those on its second, and so on."
-    versions: dict[object, list[object]] = defaultdict(list)
+    versions: dict[object, list[list[Row]]] = defaultdict(list)  # for each column, the rows on each of its data
     batches = defaultdict(list)
     for row in rows:
         known = versions[_column(row), _conditions(row)]
-        data = (row["signature"], row.get("inputs"))
-        if data not in known:
-            known.append(data)
-        batches[known.index(data)].append(row)
+        fits = [all(_on_same_data(row, other) for other in version) for version in known]
+        if not any(fits):
+            known.append([])
+        number = [*fits, True].index(True)
+        known[number].append(row)
+        batches[number].append(row)
     return list(batches.values())
 
 
