@@ -2307,6 +2307,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                       'procplan/methods/task_graph/counting.py'),
                                                       'procplan.methods.task_graph.counting.CountingPlanner.explain': ( '4_methods/task_graph/counting.html#countingplanner.explain',
                                                                                                                         'procplan/methods/task_graph/counting.py'),
+                                                      'procplan.methods.task_graph.counting.CountingPlanner.is_new_task': ( '4_methods/task_graph/counting.html#countingplanner.is_new_task',
+                                                                                                                            'procplan/methods/task_graph/counting.py'),
                                                       'procplan.methods.task_graph.counting.CountingPlanner.knows_nothing_of': ( '4_methods/task_graph/counting.html#countingplanner.knows_nothing_of',
                                                                                                                                  'procplan/methods/task_graph/counting.py'),
                                                       'procplan.methods.task_graph.counting.CountingPlanner.learn': ( '4_methods/task_graph/counting.html#countingplanner.learn',

@@ -29,7 +29,8 @@ Try next:
 
 
 def _typical_window(corpus: Corpus) -> Window:
-    windows = [window for window in corpus.test.observed_windows(_HORIZON) if window.task in corpus.train.tasks]
+    trained_tasks = corpus.train.tasks
+    windows = [window for window in corpus.test.observed_windows(_HORIZON) if window.task in trained_tasks]
     if not windows:
         raise InputError(f"The demo needs a test video of {_HORIZON} steps, of a task that training has too.")
     counts = Counter((window.task, window.steps) for window in windows)
@@ -57,8 +58,10 @@ def demo(corpus: Corpus) -> Iterator[str]:
 
     planners = {name: method_class(name)() for name in ("random", "count-table", "task-graph")}
     planners["skip-plan"] = method_class("skip-plan")(epochs=10 if len(corpus) < 1000 else 4)
+    for planner in planners.values():
+        planner.fit(corpus.train, _HORIZON)
     for name, kind in {"task-graph": "counts", "skip-plan": "a network"}.items():
-        [plan] = planners[name].fit(corpus.train, _HORIZON).plan(start, goal, task=window.task, horizon=_HORIZON)
+        [plan] = planners[name].plan(start, goal, task=window.task, horizon=_HORIZON)
         yield f"  {f'{name} ({kind})':<32}{join_steps(plan.steps)}"
     [plan] = _small_language_model(corpus, window.task).plan(window.steps[0], window.steps[-1], task=window.task)
     yield f"  {'lm (a miniature language model)':<32}{join_steps(plan.steps)}"
@@ -67,8 +70,6 @@ def demo(corpus: Corpus) -> Iterator[str]:
     seen = corpus.observations.source
     yield f"\nPlans with all {_HORIZON} steps right, of {count:,} test windows (observations: {seen}; task not told):"
     for name, planner in planners.items():
-        if not planner.trained_on:
-            planner.fit(corpus.train, _HORIZON)
         scores = evaluate(planner, corpus.test, _HORIZON, task=False)
         low, high = scores.intervals["sr"]
         yield f"  {name:<13}{scores.sr:5.1f}%   (95% interval: {low:.0f} to {high:.0f})"

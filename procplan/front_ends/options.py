@@ -18,6 +18,7 @@ from typing import Any
 from ..core.data import Corpus, Protocol
 from ..core.planners import Model, names_file
 from ..foundations.errors import InputError, log
+from ..foundations.saved_format import MANIFEST
 from ..foundations.writing import check_output
 from ..inputs.corpora import is_named, load_corpus
 from ..inputs.datasets import BENCHMARKS
@@ -36,7 +37,7 @@ def given(args: Namespace, *names: str) -> dict[str, Any]:
 
 def warn_unused(args: Namespace, names: tuple[str, ...], reason: str) -> None:
     "Say which of the named flags were given to no effect."
-    flags = [f"--{name.removeprefix('protocol_').replace('_', '-')}" for name in given(args, *names)]
+    flags = [f"--{name.replace('_', '-')}" for name in given(args, *names)]
     if flags:
         log.warning(f"Ignored {', '.join(flags)}: {reason}.")
 
@@ -131,7 +132,7 @@ def _files_read(args: Namespace, origin: dict[str, Any], output: Path) -> list[P
         files.append(benchmark_folder(origin["source"]))
     if args.model:
         model = Path(args.model).expanduser()
-        files += [model / "model.json", *model.glob("*.safetensors")]
+        files += [model / MANIFEST, *model.glob("*.safetensors")]
     if output.suffix.lower() in (*FEATURE_SUFFIXES, *VIDEO_SUFFIXES) or output.name == ENCODER_RECORD:
         features = origin.get("features") or args.features or []
         files += [FeatureSource.parse(name).folder for name in ([features] if isinstance(features, str) else features)]

@@ -94,8 +94,7 @@ class FirstOrderChain(CountingPlanner):
         return TextQuery.of(query, likeliest(query.start), likeliest(query.goal))
 
     def knows_nothing_of(self, query: TextQuery) -> bool:
-        is_new_task = query.task is not None and query.task not in self.tasks
-        return is_new_task or super().knows_nothing_of(query)
+        return self.is_new_task(query.task) or super().knows_nothing_of(query)
 
     def answer(self, query: ResolvedQuery) -> Plans:
         query = self.perceived(query)

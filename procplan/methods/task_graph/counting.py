@@ -73,8 +73,10 @@ class CountingPlanner(Planner):
         with_goal = self.vocabulary.tasks_with.get(query.goal)
         if not with_start or not with_goal:
             return True
-        is_new_task = query.task is not None and query.task not in self.tasks
-        return is_new_task and set(with_start).isdisjoint(with_goal)
+        return self.is_new_task(query.task) and set(with_start).isdisjoint(with_goal)
+
+    def is_new_task(self, task: str | None) -> bool:
+        return task is not None and task not in self.tasks
 
     def condition(self, query: TextQuery) -> Posterior:
         return self.models.condition(query, self.config.noise)
