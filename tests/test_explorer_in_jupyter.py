@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import nbformat
 import pytest
@@ -45,6 +46,9 @@ def lab(tea, videos, tmp_path):
             yield f"http://127.0.0.1:{info['port']}/lab/tree/n.ipynb?token={info['token']}"
         finally:
             server.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(20)  # it is stopping its kernel
+            server.kill()
 
 
 def test_planning_uploading_and_browsing(page, lab, tmp_path):

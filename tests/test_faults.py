@@ -34,7 +34,8 @@ def run_until_killed(line, function, fatal_call):
 
 
 def run_apart(line, function="replace", fatal_call=0):
-    (process := fresh_process().Process(target=run_until_killed, args=(line, function, fatal_call))).start()
+    process = fresh_process().Process(target=run_until_killed, args=(line, function, fatal_call), daemon=True)
+    process.start()
     process.join()
     return process.exitcode
 

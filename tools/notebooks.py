@@ -9,7 +9,7 @@ import json
 import multiprocessing
 import os
 import sys
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from configparser import ConfigParser
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -121,8 +121,8 @@ def execute(path: Path) -> list[list[dict]]:
     """Each cell's outputs. A tutorial gets a new kernel in an empty folder, as it would on Colab."""
     if is_tutorial(path):
         return _run_in_kernel(path)
-    with ProcessPoolExecutor(1, fresh_process()) as pool:
-        return pool.submit(_run_here, path).result()
+    with fresh_process().Pool(1) as pool:  # leaving it ends the process, even one that is stuck
+        return pool.apply(_run_here, [path])
 
 
 def _write(path: Path, notebook: Notebook) -> None:
