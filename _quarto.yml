@@ -97,6 +97,7 @@ website:
               - 2_inputs/features/timing.ipynb
               - 2_inputs/features/caching.ipynb
               - 2_inputs/features/simulated.ipynb
+              - 2_inputs/features/blurring.ipynb
           - section: Pictures
             contents:
               - 2_inputs/pictures/photos.ipynb
@@ -109,8 +110,11 @@ website:
           - 3_learning/training.ipynb
           - 3_learning/resuming.ipynb
           - 3_learning/tensors.ipynb
+          - 3_learning/noise.ipynb
+          - 3_learning/conditions.ipynb
           - 3_learning/query_batches.ipynb
           - 3_learning/ranking.ipynb
+          - 3_learning/transitions.ipynb
           - 3_learning/bundles.ipynb
           - 3_learning/miniatures.ipynb
       - section: Methods
@@ -122,6 +126,7 @@ website:
               - 4_methods/skip_plan/sub_chain_decoders.ipynb
               - 4_methods/skip_plan/accumulator.ipynb
               - 4_methods/skip_plan/skip_objective.ipynb
+              - 4_methods/skip_plan/plan_decoding.ipynb
               - 4_methods/skip_plan/replanning.ipynb
               - 4_methods/skip_plan/skip_plan.ipynb
           - section: Language-First
@@ -135,6 +140,7 @@ website:
               - 4_methods/language_first/scorers.ipynb
               - 4_methods/language_first/beam_search.ipynb
               - 4_methods/language_first/projection.ipynb
+              - 4_methods/language_first/readings.ipynb
               - 4_methods/language_first/lm_planner.ipynb
               - 4_methods/language_first/captioning.ipynb
           - section: The task graph
@@ -147,6 +153,17 @@ website:
               - 4_methods/task_graph/conditioning.ipynb
               - 4_methods/task_graph/counting.ipynb
               - 4_methods/task_graph/task_graph.ipynb
+          - section: Diffusion
+            contents:
+              - 4_methods/diffusion/diffusion.ipynb
+              - 4_methods/diffusion/unet.ipynb
+              - 4_methods/diffusion/denoising.ipynb
+          - section: Viterbi
+            contents:
+              - 4_methods/viterbi/viterbi.ipynb
+              - 4_methods/viterbi/viterbi_layer.ipynb
+              - 4_methods/viterbi/viterbi_network.ipynb
+          - 4_methods/ensemble.ipynb
           - 4_methods/pipeline.ipynb
           - 4_methods/probe.ipynb
           - 4_methods/zero_shot.ipynb

@@ -42,9 +42,7 @@ def test_two_processes_train_and_score_as_one(cli, tea, bart, tmp_path):
         port = free.getsockname()[1]
     launch = f"-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_port {port}"
     command = [sys.executable, *launch.split(), "--main_process_ip=127.0.0.1", tmp_path / "program.py", *lines("two")]
-    done = subprocess.run(
-        command, env=os.environ | {"ACCELERATE_USE_CPU": "true"}, capture_output=True, text=True
-    )
+    done = subprocess.run(command, env=os.environ | {"ACCELERATE_USE_CPU": "true"}, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-3000:]
 
     one, two = (

@@ -36,6 +36,7 @@ class Model:
     name: ClassVar[str] = "unnamed"
     Config: ClassVar[type[Settings]] = Settings
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
+    former_defaults: ClassVar[dict[str, Any]] = {}
     adjustable: ClassVar[tuple[str, ...]] = ()  # the settings that may change after training
     learns_from: ClassVar[tuple[str, ...]] = ("text", "features", "simulated", "videos")
 
@@ -80,6 +81,7 @@ class Model:
         self.source = corpus.observations.source
         self.horizons = horizons
         self.run = run
+        self.config = _as_the_run_began(self, run)
         self.learn(corpus)
         self.trained_on = training_record(corpus)
 
@@ -128,6 +130,16 @@ def _horizon_list(horizon: Horizons) -> list[int]:
     for length in horizons:
         check_horizon(length)
     return sorted({int(length) for length in horizons})
+
+
+def _as_the_run_began(model: Model, run: Run) -> Settings:
+    "The model's settings, with the former defaults if it resumes a checkpoint that is older than one of them."
+    known_then = run.settings_at_start() if model.former_defaults else set()
+    if not known_then or model.former_defaults.keys() <= known_then:
+        return model.config
+    settings, defaults = asdict(model.config), asdict(model.Config())
+    former = {name: value for name, value in model.former_defaults.items() if settings[name] == defaults[name]}
+    return model.Config.of(settings | former)
 
 
 def _check_corpus(model: Model, corpus: Corpus) -> None:
@@ -209,7 +221,7 @@ def _check_record(model: Model) -> None:
 def _rebuilt(cls: type[_Self], state: State) -> _Self:
     facts = state.facts
     model = cls.__new__(cls)
-    Model.__init__(model, **facts["settings"])
+    Model.__init__(model, **cls.former_defaults | facts["settings"])
     model.vocabulary = Vocabulary(facts["vocabulary"])
     model.protocol = Protocol.of(facts["protocol"])
     for key in _RECORD:

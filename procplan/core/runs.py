@@ -6,10 +6,13 @@
 __all__ = ['Fingerprint', 'Run', 'checkpoints_of', 'is_main_process', 'fingerprint', 'finished_run']
 
 # %% ../../nbs/1_core/runs.ipynb #ad938aa6
+import json
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from safetensors import SafetensorError, safe_open
 
 from .data import Corpus, stable_hash
 from ..foundations.errors import InputError, log
@@ -28,6 +31,16 @@ class Run:
     def checkpoint(self) -> Path:
         name = f"checkpoint-{self.part}" if self.part else "checkpoint"
         return Path(self.folder or "") / f"{name}.safetensors"
+
+    def settings_at_start(self) -> set[str]:
+        "The settings that there were when the checkpoint to resume from was written; none if there is no such one."
+        if not (self.folder and self.resume):
+            return set()
+        try:
+            with safe_open(self.checkpoint, "np") as file:
+                return set(json.loads(file.metadata()["run"])["identity"])
+        except (OSError, SafetensorError, ValueError, LookupError, TypeError):
+            return set()  # the training loop says what is wrong with it
 
 
 def checkpoints_of(folder: Path, settings: Mapping[str, object]) -> list[Path]:

@@ -15,6 +15,9 @@ from .errors import InputError
 METHODS: dict[str, str | type] = {
     "task-graph": "methods.task_graph.task_graph:TaskGraph",
     "skip-plan": "methods.skip_plan.skip_plan:SkipPlan",
+    "diffusion": "methods.diffusion.diffusion:DiffusionPlanner",
+    "viterbi": "methods.viterbi.viterbi:ViterbiPlanner",
+    "ensemble": "methods.ensemble:Ensemble",
     "lm": "methods.language_first.lm_planner:LMPlanner",
     "language-first": "methods.language_first.language_first:LanguageFirst",
     "retrieval": "methods.language_first.language_first:RetrievalPlanner",
@@ -25,7 +28,8 @@ METHODS: dict[str, str | type] = {
     "nearest": "methods.baselines:NearestNeighbour",
     "random": "methods.baselines:RandomPlanner",
 }
-PAPERS_METHODS = ("skip-plan", "language-first", "lm", "retrieval", "captioning")  # those with a `paper` preset
+# Those with a `paper` preset.
+PAPERS_METHODS = ("skip-plan", "language-first", "lm", "retrieval", "captioning", "diffusion", "viterbi")
 PARTS: dict[str, str | type] = {
     "pipeline": "methods.pipeline:Pipeline",
     "probe": "methods.probe:LinearProbe",

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from ..core.data import Corpus, Window
 from ..foundations.errors import InputError
 from ..inputs.features.folders import StepFeatures
+from .noise import tolerated_noise
 
 # %% ../../nbs/3_learning/tensors.ipynb #52dece6f
 def training_windows(corpus: Corpus, horizons: Sequence[int], validation: float) -> tuple[list[Window], list[Window]]:
@@ -57,6 +58,7 @@ def _swapped(
 # %% ../../nbs/3_learning/tensors.ipynb #cbb3ccbb
 INFERENCE_BATCH = 256  # windows or queries at a time, where no gradients take memory
 _WINDOWS_FOR_MOMENTS = 2000  # enough for a mean, and a large cache isn't read whole
+_OBSERVATIONS_FOR_NOISE = 12_000  # several for each of COIN's steps
 
 
 class WindowBatch(NamedTuple):
@@ -131,6 +133,14 @@ class WindowTensors(nn.Module):
         rows = self.table[self.ends[: self.size : stride]].flatten(0, 2)  # (rows, width)
         spread = rows.std(0)
         return rows.mean(0), spread + 0.1 * spread.mean() + 1e-6  # the floor keeps a constant feature from blowing up
+
+    def noise_scale(self, cost: float) -> Tensor:  # (width,)
+        "The size of Gaussian noise on each feature that costs a simple classifier this share of its accuracy."
+        mean, spread = self.moments()
+        stride = 1 + self.size // _OBSERVATIONS_FOR_NOISE
+        windows = slice(0, self.size, stride)
+        starts = (self.table[self.ends[windows, 0]] - mean) / spread  # (windows, 3, width)
+        return spread * tolerated_noise(starts.flatten(1), self.targets[windows, 0], cost)
 
     def batch(self, indices: Tensor, blend: float = 0.0, swap: float = 0.0) -> tuple[Tensor, Tensor, Tensor]:
         "Starts, goals and true steps, with training windows augmented if asked."

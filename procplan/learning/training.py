@@ -48,7 +48,7 @@ class Recipe(Settings):
     lr: float = 1e-3
     weight_decay: float = 0.01
     momentum: float = within(0.9, 0, 1)  # SGD only
-    schedule: Literal["linear", "steps", "constant"] = "linear"
+    schedule: Literal["linear", "steps", "halving", "stairs", "constant"] = "linear"
     clip: float = 1.0  # largest gradient norm; 0 for none
     validation: float = within(0.1, 0, 0.9)  # share of training videos that choose the epoch
     seed: int = 0
@@ -70,6 +70,13 @@ def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
     if recipe.schedule == "steps":
         tenths_done = 10 * step // steps
         return recipe.lr * 0.1 ** max(0, tenths_done - 1)
+    if recipe.schedule == "halving":
+        rising = 6 * (step + 1) / steps
+        quarters_since = max(0, step - steps // 6) * 4 // steps
+        return recipe.lr * min(rising, 0.5**quarters_since)
+    if recipe.schedule == "stairs":
+        epoch_of_500 = 500 * step // steps
+        return recipe.lr * 0.65 ** (epoch_of_500 // 40)
     return recipe.lr
 
 # %% ../../nbs/3_learning/training.ipynb #f7ef9999

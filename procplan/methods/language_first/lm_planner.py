@@ -9,14 +9,15 @@ __all__ = ['MergedWindows', 'LMConfig', 'LMPlanner']
 import math
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Literal
 
+import msgspec
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from ...core.data import Corpus, TrueEndpoints
-from ...core.endpoints import Step
+from ...core.endpoints import Step, best_guess
 from ...core.planners import Planner
 from ...core.plans import Plan, Plans
 from ...core.queries import Query, ResolvedQuery, Steps
@@ -37,6 +38,7 @@ from procplan.methods.language_first.beam_search import (
 from .lm_objective import TokenCrossEntropy, count_prefixes
 from .projection import Projection
 from .prompts import PROMPTS, StepTokenizer, Trie, steps_between, write_prompt
+from .readings import PairCounts, count_pairs, named_queries, weighted_together
 
 # %% ../../../nbs/4_methods/language_first/lm_planner.ipynb #2f95a7d9
 @dataclass(frozen=True)
@@ -62,6 +64,8 @@ class LMConfig(Recipe):
     beams: int = within(4, 1, 1000)
     sentence_model: str = SENTENCE_MODEL
     validate_as_tested: bool = False  # pick the epoch with the decoding above, not with greedy search under the trie
+    _: KW_ONLY
+    readings: int = within(8, 1, 400)  # the pairs of first and last step to plan for, where those are uncertain
 
     def search(self, top: int) -> Search:
         "The search that gives `top` plans, or one if it is greedy."
@@ -88,6 +92,7 @@ _PAPER: dict[str, object] = {
     "validate_as_tested": True,
     "constraint": "free",
     "candidates": "all",
+    "readings": 1,
 }
 
 # %% ../../../nbs/4_methods/language_first/lm_planner.ipynb #b4b6a360
@@ -99,11 +104,13 @@ class LMPlanner(Planner):
 
     name = "lm"
     Config = LMConfig
-    presets = {"paper": _PAPER}
+    former_defaults = {"readings": 1}
+    presets = {"paper": _PAPER, "0.1": former_defaults}
     learns_from = ("text",)
-    adjustable = ("decoding", "constraint", "candidates", "beams", "sentence_model", "seed")
-    abilities = frozenset({"done", "avoid", "steps"})
+    adjustable = ("decoding", "constraint", "candidates", "beams", "sentence_model", "seed", "readings")
+    abilities = frozenset({"done", "avoid", "steps", "uncertain"})
     config: LMConfig
+    pair_counts: PairCounts  # empty in a model that release 0.1.0 saved
 
     def _attach(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         self.model = model.float().to(device()).eval()
@@ -115,6 +122,7 @@ class LMPlanner(Planner):
     def learn(self, corpus: Corpus) -> None:
         self.horizons = self.horizons or [3, 4]
         corpus.sequences(self.horizons)  # refuses several horizons under the by-window split
+        self.pair_counts = count_pairs(window for horizon in self.horizons for window in corpus.windows(horizon))
         self._attach(*_load_pretrained(self.config))
         _fine_tune(self, corpus)
 
@@ -148,19 +156,29 @@ class LMPlanner(Planner):
         return self.answer_all([query])[0]
 
     def answer_all(self, queries: Sequence[Query]) -> list[Plans]:
-        return _answer_all(self, queries)
+        named = [named_queries(query, self.config.readings, self.pair_counts, self.vocabulary) for query in queries]
+        answers = _answer_named(self, [query for weights in named for query in weights])
+        return [
+            weighted_together([(answers[each], weight) for each, weight in weights.items()], query.top)
+            for query, weights in zip(queries, named, strict=True)
+        ]
 
     def sample(self, query: Query, n: int, seed: int = 0) -> list[Steps]:
-        "`n` plans drawn under the trie, repeats included."
-        resolved, _ = self.understand(replace(query, top=n))
+        "`n` plans drawn under the trie, repeats included, for the best guess at each end."
+        understood, _ = self.understand(replace(query, top=n))
+        start, goal = (best_guess(end, understood.avoid) for end in (understood.start, understood.goal))
+        resolved = replace(understood, start=start, goal=goal)
         [found] = self.decode([resolved], Search(n, sample=True, seed=seed), constrained=True)
-        start, goal = _named_ends(resolved)
-        return [(start, *middle, goal) for middle, _ in found]
+        first, last = _named_ends(resolved)
+        return [(first, *middle, last) for middle, _ in found]
 
     def store(self, state: State) -> None:
         state.nest("language_model", bundle(self.model, self.spelling.tokenizer))
+        state.facts["pair_counts"] = [[*pair, count] for pair, count in self.pair_counts.items()]
 
     def restore(self, state: State) -> None:
+        counted = msgspec.convert(state.facts.get("pair_counts", []), list[tuple[str, int, str, str, int]])
+        self.pair_counts = Counter({row[:-1]: row[-1] for row in counted})
         with seeded(self.config.seed):  # a model is built with random weights before it gets the saved ones
             self._attach(*unbundle(state.part("language_model"), AutoModelForSeq2SeqLM.from_config, AutoTokenizer))
 
@@ -168,7 +186,7 @@ class LMPlanner(Planner):
 def _named_ends(query: Query) -> tuple[Step, Step]:
     if isinstance(query.start, str) and isinstance(query.goal, str):
         return query.start, query.goal
-    raise InputError("The language model takes its start and goal as text. `plan` turns a reading into its best step.")
+    raise InputError("The language model takes its start and goal as text. `plan` turns readings into steps.")
 
 
 def _softmax_tokens(planner: LMPlanner, new_steps: Sequence[Step] = ()) -> Sequence[int]:
@@ -249,7 +267,7 @@ def _decode(planner: LMPlanner, queries: Sequence[Query], search: Search, constr
     return [found[at] for at in range(len(requests))]
 
 
-def _answer_all(planner: LMPlanner, queries: Sequence[Query]) -> list[Plans]:
+def _answer_named(planner: LMPlanner, queries: Sequence[Query]) -> dict[Query, Plans]:
     config = planner.config
     answers: dict[Query, Plans] = {}
     for top in {query.top for query in queries}:
@@ -257,7 +275,7 @@ def _answer_all(planner: LMPlanner, queries: Sequence[Query]) -> list[Plans]:
         decode = partial(planner.decode, search=config.search(top), constrained=config.constraint == "trie")
         for query, found in zip(distinct, shared_map(decode, distinct), strict=True):
             answers[query] = _ranked_plans(planner, query, found)
-    return [answers[query] for query in queries]
+    return answers
 
 # %% ../../../nbs/4_methods/language_first/lm_planner.ipynb #735ba9a7
 def _project(planner: LMPlanner, written: Steps, query: Query) -> Steps:
