@@ -43,13 +43,13 @@ site-test: docs  ## Check the site's links, and its pages in Chromium
 	$(BIN)/pytest -q tests/test_site.py
 
 results: $(READY)  ## Fill in any stored result that is missing; needs PROCPLAN_DATA
-	for study in corpora protocols task-graph skip-plan language-first failures results; do \
+	for study in corpora protocols task-graph skip-plan language-first networks failures results; do \
 		$(BIN)/procplan study $$study || exit; done
 
 bench: $(READY)  ## Measure speed again, into results/speed.jsonl
 	$(BIN)/procplan study speed --out runs/bench
 	mv runs/bench/speed.jsonl results/
-	$(MAKE) outputs NB="nbs/6_experiments/study_speed.ipynb nbs/6_experiments/study_scale.ipynb"
+	$(MAKE) outputs NB="$(addprefix nbs/6_experiments/study_,speed.ipynb peer_speed.ipynb scale.ipynb)"
 
 dist: $(READY)  ## Build the wheel and the sdist
 	$(BIN)/python -m build

@@ -184,8 +184,11 @@ website:
           - 6_experiments/study_task_graph.ipynb
           - 6_experiments/study_skip_plan.ipynb
           - 6_experiments/study_language_first.ipynb
+          - 6_experiments/study_networks.ipynb
           - 6_experiments/study_failures.ipynb
+          - 6_experiments/racing.ipynb
           - 6_experiments/study_speed.ipynb
+          - 6_experiments/study_peer_speed.ipynb
           - 6_experiments/study_scale.ipynb
           - 6_experiments/coverage.ipynb
           - 6_experiments/published.ipynb

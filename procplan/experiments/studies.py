@@ -69,7 +69,17 @@ class Lab:
         return self.results.once([self.experiment, key], labelled)
 
 # %% ../../nbs/6_experiments/studies.ipynb #d9e7755a
-STUDIES = ("corpora", "protocols", "task-graph", "skip-plan", "language-first", "failures", "results", "speed")
+STUDIES = (
+    "corpora",
+    "protocols",
+    "task-graph",
+    "skip-plan",
+    "language-first",
+    "networks",
+    "failures",
+    "results",
+    "speed",
+)
 Experiment = Callable[[Lab], None]
 
 

@@ -15,7 +15,9 @@ from ..scoring.benchmark import Case
 # %% ../../nbs/6_experiments/study_results.ipynb #ccc70a14
 COUNTERS = ("random", "nearest", "chain", "count-table", "task-graph")  # the methods with no network
 HORIZONS = (3, 4, 5, 6)
+PEERS = ("diffusion", "viterbi")
 SEEDS = (0, 1, 2)
+BY_SIZE = {"epochs": 0}  # the default: as many epochs as suit the corpus
 CORPORA = {"crosstask": HORIZONS, "coin": HORIZONS, "niv": (3, 4)}
 
 
@@ -37,11 +39,23 @@ def networks(lab: Lab) -> None:
         folds = lab.folds(source)
         for horizon in lab.some(CORPORA[source]):
             lab.measure(Case("task-graph", horizon, task=False), folds)
-            lab.measure(Case("skip-plan", horizon, seed, {"epochs": 0}), folds)
+            if horizon <= 4 or seed == 0:
+                lab.measure(Case("skip-plan", horizon, seed, BY_SIZE), folds)
             if source == "niv" or lab.quick:
                 lab.measure(Case("lm", horizon, seed, _reduced_bart(lab, folds[0].steps)), folds)
 
+
+def peers(lab: Lab) -> None:
+    for source in lab.some(list(CORPORA)):
+        folds = lab.folds(source)
+        for horizon, method in product(lab.some((3, 4)), PEERS):
+            lab.measure(Case(method, horizon, 0, BY_SIZE), folds)
+
 # %% ../../nbs/6_experiments/study_results.ipynb #87c75b15
+ONE_LAYER_BART = {"layers": 1, "epochs": 8, "lr": 4e-4}
+BLUR = 0.85  # makes 50Salads' validation videos as hard to read as new ones
+
+
 def salads(lab: Lab) -> None:
     folds = lab.folds("50salads")
     for horizon, method in product(lab.some(HORIZONS), COUNTERS):
@@ -51,16 +65,22 @@ def salads(lab: Lab) -> None:
 def salad_networks(lab: Lab) -> None:
     folds = lab.folds("50salads")
     for seed, horizon in lab.some(list(product(SEEDS, HORIZONS))):
-        lab.measure(Case("retrieval", horizon, seed, {"epochs": 15}), folds)
-        if horizon <= 4:
-            lab.measure(Case("skip-plan", horizon, seed, {"epochs": 0}), folds)
+        for method in ("retrieval", "skip-plan", *PEERS) if horizon <= 4 else ("retrieval",):
+            lab.measure(Case(method, horizon, seed, BY_SIZE), folds)
 
 
 def language_first(lab: Lab) -> None:
     folds = lab.folds("50salads")
-    bart = {f"planner__{name}": value for name, value in _reduced_bart(lab, folds[0].steps).items()}
+    bart = _reduced_bart(lab, folds[0].steps) if lab.quick else ONE_LAYER_BART
+    settings = {f"planner__{name}": value for name, value in bart.items()} | BY_SIZE | {"validation": 0.0}
     for seed, horizon in lab.some(list(product(SEEDS, (3, 4)))):
-        lab.measure(Case("language-first", horizon, seed, bart | {"epochs": 15}), folds)
+        lab.measure(Case("language-first", horizon, seed, settings), folds)
 
 
-EXPERIMENTS = counting, networks, salads, salad_networks, language_first
+def ensemble(lab: Lab) -> None:
+    folds = lab.folds("50salads")
+    for seed, horizon in lab.some(list(product(SEEDS, (3, 4)))):
+        lab.measure(Case("ensemble", horizon, seed, BY_SIZE | {"blur": BLUR}), folds, against="task-graph")
+
+
+EXPERIMENTS = counting, networks, peers, salads, salad_networks, language_first, ensemble

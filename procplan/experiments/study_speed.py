@@ -7,14 +7,12 @@ __all__ = []
 
 # %% ../../nbs/6_experiments/study_speed.ipynb #0ae79596
 import copy
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 from unittest.mock import patch
 
 import numpy as np
@@ -25,9 +23,9 @@ from transformers import BatchEncoding, GenerationConfig
 
 from ..core.data import Corpus, Window
 from ..core.queries import ResolvedQuery
-from . import study_scale
+from . import study_peer_speed, study_scale
+from .racing import close, race, timed
 from .studies import Lab
-from .study_scale import hardware
 from ..inputs.features.folders import FeatureFolder, rows_around
 from ..learning.miniatures import miniature_bart
 from ..learning.tensors import WindowTensors
@@ -39,46 +37,6 @@ from ..methods.skip_plan.accumulator import focal_loss, sub_chain_loss
 from ..methods.skip_plan.skip_network import PAPER, SkipPlanConfig, SkipPlanNetwork
 from ..methods.skip_plan.sub_chain_decoders import ReadableDecoders, SubChainDecoders, stacked_gradients
 from ..scoring.results import Row
-
-# %% ../../nbs/6_experiments/study_speed.ipynb #1441a458
-_Result = TypeVar("_Result")
-_MORE_ROUNDS_ON_A_GPU = 10  # where a round is short, and so noisy
-
-
-def _timed(work: Callable[[], _Result]) -> tuple[float, _Result]:
-    began = time.perf_counter()
-    result = work()
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-    return time.perf_counter() - began, result
-
-
-def race(
-    work: str, plain: Callable[[], object], ours: Callable[[], object], rounds: int = 1, same: Callable | None = None
-) -> Row:
-    "Time the two in turn, check their answers with `same`, and give the median times."
-    if torch.cuda.is_available():
-        plain()  # the first call loads kernels
-        ours()
-        if rounds > 1:
-            rounds *= _MORE_ROUNDS_ON_A_GPU
-    plain_times = []
-    our_times = []
-    for turn in range(rounds):
-        plain_seconds, expected = _timed(plain)
-        our_seconds, found = _timed(ours)
-        if same and turn == 0 and not same(expected, found):
-            raise AssertionError(f"The two forms disagree on: {work}")
-        plain_times.append(plain_seconds)
-        our_times.append(our_seconds)
-    slow = median(plain_times)
-    fast = median(our_times)
-    return {"work": work, "plain_s": slow, "procplan_s": fast, "ratio": slow / fast, "hardware": hardware()}
-
-
-def _close(first: Sequence[torch.Tensor], second: Sequence[torch.Tensor]) -> bool:
-    "Equal to a part in 500 of the whole; in single precision a few ReLUs at zero fall the other way."
-    return all((a - b).norm() <= 2e-3 * a.norm() + 1e-6 for a, b in zip(first, second, strict=True))
 
 # %% ../../nbs/6_experiments/study_speed.ipynb #3c4f6c11
 _WIDTH = 512  # of S3D features
@@ -122,9 +80,9 @@ def _skip_plan(config: SkipPlanConfig, horizon: int) -> Iterator[Row]:
 
     expected = [step(plain), *stacked_gradients(cast(ReadableDecoders, plain.decoders))]
     found = [step(ours), *(weight.grad for weight in ours.decoders.parameters() if weight.grad is not None)]
-    if not _close(expected, found):
+    if not close(expected, found):
         raise AssertionError("The two forms of Skip-Plan disagree.")
-    yield race(f"Skip-Plan inference, T={horizon}", partial(infer, plain), partial(infer, ours), rounds=3, same=_close)
+    yield race(f"Skip-Plan inference, T={horizon}", partial(infer, plain), partial(infer, ours), rounds=3, same=close)
     yield race(f"Skip-Plan training step, T={horizon}", trainer(plain), trainer(ours), rounds=3)
 
 
@@ -274,7 +232,7 @@ def _with_random_features(corpus: Corpus, folder: Path) -> Corpus:
 
 def _observations(corpus: Corpus, folder: Path) -> Iterator[Row]:
     corpus = _with_random_features(corpus, folder)
-    gathering, source = _timed(partial(FeatureFolder, corpus.procedures, folder))
+    gathering, source = timed(partial(FeatureFolder, corpus.procedures, folder))
     numbers = {step: number for number, step in enumerate(corpus.steps)}
     data = WindowTensors(replace(corpus, observations=source), [3], 0, numbers).to(device())
     batches = torch.randperm(data.size).split(256)
@@ -297,7 +255,7 @@ def _observations(corpus: Corpus, folder: Path) -> Iterator[Row]:
     def ours() -> list[torch.Tensor]:
         return [data.batch(batch)[1][-1].clone() for batch in batches]
 
-    yield race("An epoch's observations", plain, ours, rounds=3, same=_close) | {"gathering_s": gathering}
+    yield race("An epoch's observations", plain, ours, rounds=3, same=close) | {"gathering_s": gathering}
 
 
 def observations(lab: Lab) -> None:
@@ -306,4 +264,4 @@ def observations(lab: Lab) -> None:
 
 
 _RACES = skip_plan, decoding, lm_epoch, observations
-EXPERIMENTS = *_RACES, *study_scale.EXPERIMENTS
+EXPERIMENTS = *_RACES, *study_peer_speed.EXPERIMENTS, *study_scale.EXPERIMENTS

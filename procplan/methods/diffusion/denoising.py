@@ -28,7 +28,7 @@ from .unet import GROUPS, UNet
 class DiffusionConfig(NetworkConfig):
     "Settings of the diffusion planner."
 
-    width: int = within(64, GROUPS)  # of the U-Net's top tier
+    width: int = within(32, GROUPS)  # of the U-Net's top tier
     blocks: int = within(1, 1)  # in each tier
     levels: int = within(200, 2)  # of noise
     signal: float = within(2.0, 0.01)  # the height of a clean plan's ones
@@ -40,7 +40,8 @@ class DiffusionConfig(NetworkConfig):
     sampling_steps: int = within(10, 1)
     samples: int = within(32, 1, 10_000)  # drawn for each query
     swap: float = within(0.8, 0, 1)
-    noise: float = within(0.1, 0, 0.9)
+    blend: float = within(0.3, 0, 1)
+    noise: float = within(0.05, 0, 0.9)
     epochs: int = 0  # 0: by the size of the corpus
     lr: float = 3e-3
 
@@ -56,6 +57,7 @@ PAPER: dict[str, object] = {
     "average": 0.995,
     "samples": 1,
     "swap": 0.0,
+    "blend": 0.0,
     "noise": 0.0,
     "epochs": 500,
     "batch_size": 256,

@@ -99,7 +99,8 @@ class JointDecoding:
         for at, step in alone.fixed.items():
             fits &= performed.paths[:, at] == alone.column(step)
         self.paths = performed.paths[fits]
-        exponents = [1 if at in (0, horizon - 1, *alone.fixed) else MIDDLE_WEIGHT for at in range(horizon)]
+        middle_weight = 0 if alone.query.names_its_ends else MIDDLE_WEIGHT
+        exponents = [1 if at in (0, horizon - 1, *alone.fixed) else middle_weight for at in range(horizon)]
         evidence = np.exp((log_p[fits] - performed.log_shares[fits]) @ exponents)  # (plans that fit,)
         weights = performed.counts[fits] * evidence
         total = weights.sum() + performed.seen_once

@@ -40,7 +40,7 @@ def as_matrix(graph: Transitions) -> np.ndarray:  # (steps, steps)
     return np.exp([graph.row(step) for step in range(len(graph.unseen))])
 
 # %% ../../../nbs/4_methods/viterbi/viterbi.ipynb #1dfa3ea5
-BUDGET = Budget(windows=120_000, fewest_updates=400, fewest_epochs=10, most_epochs=50)
+BUDGET = Budget(windows=50_000, fewest_updates=400, fewest_epochs=5, most_epochs=50)
 
 
 class ViterbiPlanner(NetworkPlanner):
