@@ -2136,6 +2136,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                           'procplan.methods.language_first.readings.named_queries': ( '4_methods/language_first/readings.html#named_queries',
                                                                                                                       'procplan/methods/language_first/readings.py'),
                                                           'procplan.methods.language_first.readings.weighted_together': ( '4_methods/language_first/readings.html#weighted_together',
+                                                                                                                          'procplan/methods/language_first/readings.py'),
+                                                          'procplan.methods.language_first.readings.with_best_guesses': ( '4_methods/language_first/readings.html#with_best_guesses',
                                                                                                                           'procplan/methods/language_first/readings.py')},
             'procplan.methods.language_first.retrieval': { 'procplan.methods.language_first.retrieval.DoubleRetrieval': ( '4_methods/language_first/retrieval.html#doubleretrieval',
                                                                                                                           'procplan/methods/language_first/retrieval.py'),

@@ -22,7 +22,7 @@ def new_planner(bart, tmp_path):
     """A method at a size that trains in a second."""
 
     def build(name):
-        small = {"epochs": 2} if name in PAPERS_METHODS else {}
+        small = {"epochs": 2} if name in (*PAPERS_METHODS, "ensemble") else {}
         if name in ("lm", "language-first"):
             small["model"] = bart
         if name == "captioning":
@@ -42,7 +42,7 @@ def test_every_method_keeps_the_contract(name, new_planner, tea, request):
     check_planner(new_planner(name), corpus)
 
 
-@pytest.mark.parametrize("name", ["task-graph", "chain", "count-table", "nearest", "random", "skip-plan"])
+@pytest.mark.parametrize("name", ["task-graph", "chain", "count-table", "nearest", "random", "skip-plan", "ensemble"])
 def test_methods_for_text_keep_it_on_features_too(name, new_planner, tea, tmp_path):
     planner = new_planner(name)
     check_planner(planner, load_corpus(tea.table, features=tea.features))

@@ -74,7 +74,15 @@ def test_skip_plan_has_the_papers_section_3_5():
     config = SkipPlan("paper").config
     assert holds(config, memory=128, heads=16, width=1024, time_layer="mlp", decouple=True, state_supervision=False)
     assert holds(config, epochs=500, optimizer="sgd", lr=0.02, schedule="steps", gamma=1.5, coin_gamma=0)
-    assert holds(config, blend=0, swap=0, commitment=0)  # none of our additions
+    assert holds(config, blend=0, swap=0, noise=0, commitment=0, decoding="independent")  # none of our additions
+
+
+def test_the_peers_have_their_authors_settings():
+    diffusion, viterbi = (method_class(name)("paper").config for name in ("diffusion", "viterbi"))
+    assert holds(diffusion, width=256, blocks=2, levels=200, end_weight=10, average=0.995, lr=5e-4, weight_decay=0)
+    assert holds(viterbi, width=128, dropout=0.2, epochs=500, lr=9e-4, schedule="stairs", language_loss=True)
+    for config in (diffusion, viterbi):
+        assert holds(config, batch_size=256, loss="squared", task_name=False, blend=0, swap=0, noise=0)
 
 
 def test_language_first_has_the_papers_appendix():
@@ -82,6 +90,7 @@ def test_language_first_has_the_papers_appendix():
     both = {"optimizer": "adam", "lr": 1e-5, "clip": 0, "validation": 0.2}
     assert holds(method.planner.config, **both, batch_size=16, weight_decay=0.02, prompt="task", constraint="free")
     assert holds(method.perceiver.config.for_source("videos"), **both, batch_size=4, weight_decay=0.05, blend=0)
+    assert method.planner.config.readings == 1 and method.perceiver.config.noise == 0  # none of our additions
 
 
 @pytest.mark.parametrize(
@@ -298,7 +307,10 @@ def run_page(name, only=None):
 
 def test_the_skip_plan_tutorial(archives, monkeypatch, recipes):
     shrink(monkeypatch, SkipPlan, epochs=5, validation=0.3)  # a tenth of six videos is none
+    shrink(monkeypatch, method_class("diffusion"), epochs=1, width=8)
+    shrink(monkeypatch, method_class("viterbi"), epochs=1)
     page = run_page("tutorials/skip_plan_gpu.ipynb")
+    assert [recipe.schedule for recipe in recipes[:3]] == ["steps", "halving", "stairs"]
     assert asdict(recipes[0]) == asdict(SkipPlan("paper").config) and recipes[0].width == 1024
     start, _ = page["corpus"].observations.pair(page["window"])
     s3d, wide = (showing_steps(page["corpus"], page["window"].procedure, width) for width in (512, 3200))

@@ -2,12 +2,13 @@
 
 import importlib
 import json
+import shutil
 from functools import reduce
 from pathlib import Path
 
 import pytest
 
-from procplan import load_planner
+from procplan import DoubleRetrieval, SkipPlan, load_corpus, load_planner
 from tools import record_release
 
 HERE = Path(__file__).parent
@@ -40,6 +41,13 @@ def broken_calls(old, new):
     return problems
 
 
+def with_former_defaults(value):
+    """The parameters. A method's default may be retuned if it keeps the released one, for what that release saved."""
+    former = next((method.former_defaults for method in (SkipPlan, DoubleRetrieval) if method.Config is value), {})
+    names = {word: word.partition("=")[0] for word in record_release.parameters(value) or []}
+    return [f"{name}={former[name]!r}" if name in former else word for word, name in names.items()]
+
+
 def test_the_comparison_finds_each_kind_of_break():
     old = ["corpus", "horizon=3", "*", "top=1"]
     assert not broken_calls(old, ["corpus", "horizon=3", "seed=0", "*", "top=1", "task=None"])
@@ -60,7 +68,7 @@ def test_names_and_signatures(release):
             broken[place] = ["gone"]
             continue
         if old is not None:
-            broken[place] = broken_calls(old, record_release.parameters(value) or [])
+            broken[place] = broken_calls(old, with_former_defaults(value))
     assert not {place: problems for place, problems in broken.items() if problems}
 
 
@@ -83,6 +91,16 @@ def test_a_saved_model_gives_the_answers_that_it_gave(folder):
 def test_a_saved_model_of_text_still_plans(name):
     planner = load_planner(HERE / "formats/1" / name)
     assert planner.plan("boil", "drink", horizon=4)[0].steps == ("boil", "pour", "steep", "drink")
+
+
+def test_a_run_that_the_release_began_ends_as_it_would_have(tmp_path, caplog):
+    """Release 0.1.0 was stopped in the first epoch of this run. Left alone, it gave these losses."""
+    run = shutil.copytree(HERE / "formats/1/skip-plan-interrupted", tmp_path / "run")
+    planner = SkipPlan(width=4, heads=1, memory=1, epochs=2)
+    planner.fit(load_corpus("starter", simulated=True).train, 3, out=run, resume=True)
+    assert "Resuming" in caplog.text
+    assert [epoch["loss"] for epoch in planner.report["history"]] == pytest.approx([82.239604, 82.081748], rel=1e-5)
+    assert load_planner(run).config == SkipPlan("0.1", width=4, heads=1, memory=1, epochs=2).config
 
 
 def test_the_records_are_there():

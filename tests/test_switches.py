@@ -14,7 +14,7 @@ from accelerate.state import AcceleratorState
 from conftest import miniature_siglip
 from PIL import Image
 
-from procplan import LMPlanner, Query, SkipPlan
+from procplan import DiffusionPlanner, Ensemble, LMPlanner, Query, SkipPlan, ViterbiPlanner
 from procplan.core.data import Corpus, Observations, Procedure
 from procplan.core.planners import Run
 from procplan.foundations.embeddings import SENTENCE_MODEL
@@ -68,8 +68,47 @@ RECIPE = {
     "seed": (1, {}),
 }
 RECIPE_TESTED_BELOW = {"precision", "compile", "checkpoint_seconds", "checkpoint_gb"}
+ON_WINDOWS = {
+    "text_encoder": (SENTENCE_MODEL, {"corpus": "text"}),
+    "blend": (0.5, {}),
+    "swap": (0.0, {}),
+    "noise": (0.0, {}),
+}
 SWITCHES = {
+    DiffusionPlanner: RECIPE
+    | ON_WINDOWS
+    | {
+        "width": (16, {}),
+        "blocks": (2, {}),
+        "levels": (50, {}),
+        "signal": (1.0, {}),
+        "loss": ("squared", {}),
+        "end_weight": (10.0, {}),
+        "task_name": (False, {"lr": 0.0}),
+        "task_steps": (False, {}),
+        "average": (0.9, {}),
+        "sampling_steps": (1, {}),
+        "samples": (3, {}),
+    },
+    ViterbiPlanner: RECIPE
+    | ON_WINDOWS
+    | {
+        "width": (12, {}),
+        "dropout": (0.5, {}),
+        "loss": ("squared", {}),
+        "task_name": (False, {}),
+        "language_loss": (True, {}),
+        "smoothing": (0.1, {}),
+    },
+    Ensemble: {
+        "members": ("task-graph+count-table", {}),
+        "validation": (0.5, {}),
+        "blur": (0.8, {}),
+        "candidates": (1, {}),
+        "seed": (1, {"blur": 0.8}),
+    },
     SkipPlan: RECIPE
+    | ON_WINDOWS
     | {
         "width": (12, {}),
         "heads": (2, {}),
@@ -77,16 +116,15 @@ SWITCHES = {
         "dropout": (0.5, {}),
         "gamma": (0.5, {}),
         "coin_gamma": (0.5, {"corpus": "coin"}),
-        "commitment": (0.0, {}),
+        "commitment": (50.0, {}),
+        "decoding": ("independent", {}),
         "time_layer": ("mean", {}),
         "decouple": (False, {}),
         "sub_chain": (2, {"decouple": False}),
         "state_supervision": (True, {}),
-        "text_encoder": (SENTENCE_MODEL, {"corpus": "text"}),
-        "blend": (0.0, {}),
-        "swap": (0.0, {}),
     },
     LMPlanner: {
+        "readings": (1, {"unsure": True}),
         "model": ("other bart", {}),
         "layers": (1, {}),
         "prompt": ("task", {}),
@@ -114,7 +152,8 @@ SWITCHES = {
         "language_loss": (False, {}),
         "similarity": ("dot", {}),
         "task_name": (False, {}),
-        "blend": (0.0, {}),
+        "blend": (0.5, {}),
+        "noise": (0.0, {}),
         "epochs": (3, {}),
         "batch_size": (4, {}),
         "lr": (0.1, {}),
@@ -125,6 +164,9 @@ SWITCHES = {
     CaptionPlanner: {"raw_captions": (False, {}), "train_on_captions": (True, {})},
 }
 SMALL = {
+    DiffusionPlanner: {"corpus": "features", "epochs": 2, "width": 8, "samples": 8, "sampling_steps": 4},
+    ViterbiPlanner: {"corpus": "features", "epochs": 2, "width": 8},
+    Ensemble: {"corpus": "features", "members": "task-graph+chain"},
     SkipPlan: {"corpus": "features", "epochs": 2, "width": 8, "memory": 2},
     LMPlanner: {"corpus": "text", "model": "bart", "epochs": 1},
     DoubleRetrieval: {"corpus": "features", "backbone": "blip", "epochs": 2},
@@ -154,11 +196,13 @@ def outcome(tmp_path_factory):
         models[f"{prefix}siglip"] = miniature_siglip(folder / f"{prefix}siglip", tokenizer, width)
 
     @cache
-    def run(method, corpus, horizon=4, **settings):
+    def run(method, corpus, horizon=4, unsure=False, **settings):
         corpus = CORPORA[corpus]
         model = method(**{name: models.get(value, value) for name, value in settings.items()}).fit(corpus, horizon)
         windows = corpus.windows(horizon)[:6]
         queries = [Query(*corpus.observations.pair(window), window.task, horizon) for window in windows]
+        if unsure:
+            queries = [replace(query, start={"drink": 0.6, query.start: 0.4}) for query in queries]
         answers = model.plan_all(queries) if hasattr(model, "plan_all") else model.perceive(queries)
         weights = [array.tobytes() for name, array in model.state().arrays.items() if "files/" not in name]
         return weights, model.report.get("history"), answers
@@ -187,7 +231,8 @@ def test_no_setting_lacks_a_case(method):
     if issubclass(method.Config, PipelineConfig):  # the pipeline's own page tests these
         inherited = {spec.name for spec in fields(PipelineConfig)}
     assert {spec.name for spec in fields(method.Config)} == SWITCHES[method].keys() | inherited
-    assert method.Config.__annotations__.keys() <= SWITCHES[method].keys()  # a redeclared one has its own case
+    declared = method.Config.__annotations__.keys() - {"_"}
+    assert declared <= SWITCHES[method].keys()  # a redeclared one has its own case
 
 
 class Watcher(Objective):

@@ -3,10 +3,9 @@
 import itertools
 import json
 import logging
-import math
 import signal
-from collections import Counter
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -14,17 +13,15 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 from torch import nn
-from torch.nn import functional as F
 
 from procplan import check_planner, load_corpus, load_planner
 from procplan.core.runs import Run
 from procplan.foundations.errors import InputError
-from procplan.foundations.registry import METHODS
+from procplan.foundations.registry import method_class
 from procplan.learning import training
-from procplan.learning.network_planners import NetworkPlanner, WindowObjective
-from procplan.learning.query_batches import NO_TASK, named_plans
-from procplan.learning.ranking import best_products
+from procplan.learning.network_planners import WindowObjective
 from procplan.learning.training import Objective, Recipe, train
+from procplan.methods.diffusion.denoising import DenoisingObjective
 
 RECIPE = Recipe(epochs=4, batch_size=8, lr=0.05)  # 12 steps
 
@@ -269,110 +266,10 @@ def test_small_networks_and_local_disks_save_by_the_clock(tmp_path, drive, width
 # Planners on `NetworkPlanner` that need more than a loss
 
 
-class Denoiser(nn.Module):
-    """Guesses the clean plan from a noisy one, both observations and the task. It plans with its average weights."""
-
-    def __init__(self, features, horizon, steps, tasks):
-        super().__init__()
-        self.task = nn.Linear(2 * features, tasks)
-        self.clean = nn.Linear(horizon * steps + 2 * features + tasks, horizon * steps)
-        self.register_buffer("average", self.clean.weight.detach().clone())
-
-    def forward(self, noisy, ends, task):
-        weight = self.clean.weight if self.training else self.average
-        inputs = torch.cat([noisy.flatten(1), ends, F.one_hot(task, self.task.out_features)], dim=1)
-        return F.linear(inputs, weight, self.clean.bias).view_as(noisy)
-
-
-def both_ends(batch):
-    return torch.cat([batch.start.mean(1), batch.goal.mean(1)], dim=1)
-
-
-class Denoising(WindowObjective):
-    def loss(self, batch):
-        clean = F.one_hot(batch.steps, self.network.clean.out_features // batch.steps.shape[1]).float()
-        guess = self.network(clean + torch.randn_like(clean), both_ends(batch), batch.task)
-        task_loss = F.cross_entropy(self.network.task(both_ends(batch)), batch.task, reduction="none")
-        return (guess - clean).square().sum((1, 2)) + task_loss
-
-    def after_step(self):
-        self.network.average.lerp_(self.network.clean.weight, 0.3)
-
-
-class Sampler(NetworkPlanner):
-    name = "sampler"
-    uses_task = True
-    abilities = frozenset({"avoid"})
-
-    def build_network(self):
-        return Denoiser(self.feature_width, self.horizon, len(self.vocabulary.steps), len(self.vocabulary.tasks))
-
-    def objective(self, data, config):
-        return Denoising(self.network, data, config)
-
-    def answer_batch(self, batch):
-        ends = both_ends(batch)
-        task = torch.where(batch.task == NO_TASK, self.network.task(ends).argmax(1), batch.task)
-        noises = torch.randn(16, 1, *batch.allowed.shape[1:]).expand(-1, len(ends), -1, -1)
-        guesses = torch.stack([self.network(noise, ends, task) for noise in noises])
-        samples = guesses.masked_fill(~batch.allowed, -math.inf).argmax(-1).transpose(0, 1)
-        answers = []
-        for query, paths in zip(batch.queries, samples.tolist(), strict=True):
-            commonest = Counter(map(tuple, paths)).most_common(query.top)
-            answers.append(named_plans(query, [(path, math.log(n / 16)) for path, n in commonest], self.vocabulary))
-        return answers
-
-
-class Chain(nn.Module):
-    """Scores each position, and holds the pairs of steps that were seen together."""
-
-    def __init__(self, features, horizon, steps):
-        super().__init__()
-        self.emissions = nn.Sequential(nn.Linear(2 * features, horizon * steps), nn.Unflatten(1, (horizon, steps)))
-        self.register_buffer("edges", torch.empty(0, 2, dtype=torch.long))
-
-    def paths(self):
-        """Every path along the edges, by brute force."""
-        edges = set(map(tuple, self.edges.tolist()))
-        horizon, steps = self.emissions[1].unflattened_size
-        paths = itertools.product(range(steps), repeat=horizon)
-        return torch.tensor([path for path in paths if set(itertools.pairwise(path)) <= edges])
-
-
-class AlongTheGraph(WindowObjective):
-    def loss(self, batch):
-        scores = self.network.emissions(both_ends(batch))
-        paths = self.network.paths()
-        every = scores[:, range(paths.shape[1]), paths].sum(2)
-        return every.logsumexp(1) - scores.gather(2, batch.steps[..., None]).sum((1, 2))
-
-
-class GraphPlanner(NetworkPlanner):
-    name = "graph-planner"
-
-    def build_network(self):
-        return Chain(self.feature_width, self.horizon, len(self.vocabulary.steps))
-
-    def prepare(self, data):
-        self.network.edges = data.targets[: data.size].unfold(1, 2, 1).flatten(0, 1).unique(dim=0)
-
-    def objective(self, data, config):
-        return AlongTheGraph(self.network, data, config)
-
-    def answer_batch(self, batch):
-        paths = self.network.paths().numpy()
-        log_p = batch.log_probabilities(self.network.emissions(both_ends(batch)))
-        answers = []
-        for query, totals in zip(batch.queries, log_p[:, range(self.horizon), paths].sum(2), strict=True):
-            ranked = [(paths[at], total) for [at], total in best_products([totals], query.top)]
-            answers.append(named_plans(query, ranked, self.vocabulary))
-        return answers
-
-
-@pytest.fixture(params=[Sampler, GraphPlanner])
-def method(request, monkeypatch):
-    monkeypatch.setitem(METHODS, request.param.name, request.param)
-    return request.param
+@pytest.fixture(params=["diffusion", "diffusion, paper", "viterbi", "viterbi, paper"])
+def method(request):
+    name, _, preset = request.param.partition(", ")
+    return partial(method_class(name), preset or None, width=8)
 
 
 def test_such_a_planner_keeps_the_contract(method, tea):
@@ -384,14 +281,46 @@ def test_such_a_planner_keeps_the_contract(method, tea):
 
 def test_such_a_planner_resumes_to_the_same_floats(method, tea, tmp_path, monkeypatch, caplog):
     corpus = load_corpus(tea.table, features=tea.features)
-    settings = {"epochs": 4, "batch_size": 8, "swap": 0.5, "validation": 0.3}
+    settings = {"epochs": 8, "batch_size": 4, "swap": 0.5, "noise": 0.1, "validation": 0.3}
     whole = method(**settings).fit(corpus, 4)
 
-    event = ctrl_c("forward", 5)
+    event = ctrl_c("forward", 15)  # between two updates of the averaged weights
     forward = WindowObjective.forward
     monkeypatch.setattr(WindowObjective, "forward", lambda self, indices: event("forward") or forward(self, indices))
     with pytest.raises(KeyboardInterrupt):
         method(**settings).fit(corpus, 4, out=tmp_path / "run")
     method(**settings).fit(corpus, 4, out=tmp_path / "run", resume=True)
-    assert "at step 5 of" in caplog.text
+    assert "at step 15 of" in caplog.text
     assert_same(load_planner(tmp_path / "run").network, whole.network)
+
+
+def test_diffusion_plans_with_the_mean_of_its_weights(tea, monkeypatch):
+    after_each_step = []
+    after_step = DenoisingObjective.after_step
+
+    def recording(self):
+        after_each_step.append(self.network.unet.output.bias.clone())
+        after_step(self)
+
+    monkeypatch.setattr(DenoisingObjective, "after_step", recording)
+    settings = {"width": 8, "average": 0.995, "epochs": 30, "validation": 0.0}
+    planner = method_class("diffusion")(**settings).fit(load_corpus(tea.table), 4)
+    torch.testing.assert_close(planner.network.unet.output.bias, torch.stack(after_each_step[9::10]).mean(0))
+
+
+def test_an_ensemble_resumes_within_a_member(tea, tmp_path, monkeypatch, caplog):
+    corpus = load_corpus(tea.table, features=tea.features)
+    new = partial(method_class("ensemble"), members="task-graph+viterbi", epochs=4, viterbi__width=8, blur=0.5)
+    whole = new().fit(corpus, 4)
+
+    steps = []
+    event = ctrl_c("forward", 6)  # each network takes four steps, so this is the second one's second
+    forward = WindowObjective.forward
+    monkeypatch.setattr(WindowObjective, "forward", lambda *given: steps.append(event("forward")) or forward(*given))
+    with pytest.raises(KeyboardInterrupt):
+        new().fit(corpus, 4, out=tmp_path / "run")
+    for _ in range(2):  # the second time, the run is finished
+        new().fit(corpus, 4, out=tmp_path / "run", resume=True)
+    resumed = load_planner(tmp_path / "run")
+    assert len(steps) == 8 and resumed.weights == whole.weights and not list((tmp_path / "run").glob(".*"))
+    assert_same(resumed.members[1].network, whole.members[1].network)

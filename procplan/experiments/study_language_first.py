@@ -172,7 +172,7 @@ def prompts(lab: Lab) -> None:
 def _both_endpoints(folds: Sequence[Corpus], settings: Options, variant: str) -> Iterator[Row]:
     predictions = []
     for corpus in folds:
-        perceiver = DoubleRetrieval(**settings).fit(corpus.train, 3)
+        perceiver = DoubleRetrieval("0.1", **settings).fit(corpus.train, 3)
         windows = corpus.test.observed_windows(3)
         readings = perceiver.perceive([ResolvedQuery(*corpus.observations.pair(w), w.task, 3) for w in windows])
         for window, (first, last) in zip(windows, readings, strict=True):

@@ -20,7 +20,7 @@ from ..scoring.results import Row, score_row
 
 # %% ../../nbs/6_experiments/study_skip_plan.ipynb #3d7e4fe4
 SEEDS = (0, 1, 2)
-REDUCED: dict[str, Any] = {"epochs": 40, "lr": 3e-3, "blend": 0.6, "commitment": 0.0}
+REDUCED: dict[str, Any] = {"preset": "0.1", "epochs": 40, "lr": 3e-3, "blend": 0.6, "commitment": 0.0}
 
 
 def horizons(lab: Lab) -> None:

@@ -69,8 +69,8 @@ class DiffusionPlanner(NetworkPlanner):
             task = torch.where(batch.task == NO_TASK, task, batch.task)
         allowed = within_task(batch.allowed, network.has_step[task])
         noise = torch.randn(samples, *allowed.shape[1:]).to(ends.device)  # drawn on the CPU, to be the same anywhere
-        parts = zip(*(x.split(max(1, PLANS_AT_ONCE // samples)) for x in (ends, task, allowed)), strict=True)
-        drawn = [sample(network, *part, noise, self.config.sampling_steps) for part in parts]
+        parts = torch.arange(len(ends)).split(max(1, PLANS_AT_ONCE // samples))
+        drawn = [sample(network, ends[at], task[at], allowed[at], noise, self.config.sampling_steps) for at in parts]
         return torch.cat(drawn), task
 
     def answer_batch(self, batch: QueryBatch) -> list[Plans]:

@@ -17,7 +17,7 @@ import msgspec
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from ...core.data import Corpus, TrueEndpoints
-from ...core.endpoints import Step, best_guess
+from ...core.endpoints import Step
 from ...core.planners import Planner
 from ...core.plans import Plan, Plans
 from ...core.queries import Query, ResolvedQuery, Steps
@@ -38,7 +38,13 @@ from procplan.methods.language_first.beam_search import (
 from .lm_objective import TokenCrossEntropy, count_prefixes
 from .projection import Projection
 from .prompts import PROMPTS, StepTokenizer, Trie, steps_between, write_prompt
-from .readings import PairCounts, count_pairs, named_queries, weighted_together
+from procplan.methods.language_first.readings import (
+    PairCounts,
+    count_pairs,
+    named_queries,
+    weighted_together,
+    with_best_guesses,
+)
 
 # %% ../../../nbs/4_methods/language_first/lm_planner.ipynb #2f95a7d9
 @dataclass(frozen=True)
@@ -166,8 +172,7 @@ class LMPlanner(Planner):
     def sample(self, query: Query, n: int, seed: int = 0) -> list[Steps]:
         "`n` plans drawn under the trie, repeats included, for the best guess at each end."
         understood, _ = self.understand(replace(query, top=n))
-        start, goal = (best_guess(end, understood.avoid) for end in (understood.start, understood.goal))
-        resolved = replace(understood, start=start, goal=goal)
+        resolved = with_best_guesses(understood)
         [found] = self.decode([resolved], Search(n, sample=True, seed=seed), constrained=True)
         first, last = _named_ends(resolved)
         return [(first, *middle, last) for middle, _ in found]
