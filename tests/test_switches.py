@@ -89,6 +89,7 @@ SWITCHES = {
         "average": (0.9, {}),
         "sampling_steps": (1, {}),
         "samples": (3, {}),
+        "temperature": (1.0, {}),
     },
     ViterbiPlanner: RECIPE
     | ON_WINDOWS

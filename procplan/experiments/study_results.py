@@ -39,7 +39,7 @@ def networks(lab: Lab) -> None:
         folds = lab.folds(source)
         for horizon in lab.some(CORPORA[source]):
             lab.measure(Case("task-graph", horizon, task=False), folds)
-            if horizon <= 4 or seed == 0:
+            if seed == 0:
                 lab.measure(Case("skip-plan", horizon, seed, BY_SIZE), folds)
             if source == "niv" or lab.quick:
                 lab.measure(Case("lm", horizon, seed, _reduced_bart(lab, folds[0].steps)), folds)
@@ -65,7 +65,9 @@ def salads(lab: Lab) -> None:
 def salad_networks(lab: Lab) -> None:
     folds = lab.folds("50salads")
     for seed, horizon in lab.some(list(product(SEEDS, HORIZONS))):
-        for method in ("retrieval", "skip-plan", *PEERS) if horizon <= 4 else ("retrieval",):
+        if horizon <= 4 or seed == 0:
+            lab.measure(Case("retrieval", horizon, seed, BY_SIZE), folds)
+        for method in ("skip-plan", *PEERS) if horizon <= 4 else ():
             lab.measure(Case(method, horizon, seed, BY_SIZE), folds)
 
 

@@ -38,12 +38,15 @@ class DiffusionConfig(NetworkConfig):
     task_steps: bool = True  # only the task's steps are diffused
     average: float = within(0.0, 0, 1)  # the decay of an average of the weights; 0 for none
     sampling_steps: int = within(10, 1)
-    samples: int = within(32, 1, 10_000)  # drawn for each query
+    samples: int = within(16, 1, 10_000)  # drawn for each query
+    temperature: float = 0.5  # the size of their first noise; below 1, the likelier plans come more often
     swap: float = within(0.8, 0, 1)
     blend: float = within(0.3, 0, 1)
     noise: float = within(0.05, 0, 0.9)
     epochs: int = 0  # 0: by the size of the corpus
-    lr: float = 3e-3
+    batch_size: int = within(128, 1)
+    lr: float = 5e-3
+    validation: float = within(0.0, 0, 0.9)
 
 
 PAPER: dict[str, object] = {
@@ -56,6 +59,7 @@ PAPER: dict[str, object] = {
     "task_steps": False,
     "average": 0.995,
     "samples": 1,
+    "temperature": 1.0,
     "swap": 0.0,
     "blend": 0.0,
     "noise": 0.0,
@@ -64,6 +68,7 @@ PAPER: dict[str, object] = {
     "lr": 5e-4,
     "weight_decay": 0.0,
     "schedule": "halving",
+    "validation": 0.1,
 }
 
 # %% ../../../nbs/4_methods/diffusion/denoising.ipynb #5efb7e87

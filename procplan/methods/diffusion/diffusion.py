@@ -25,7 +25,7 @@ from ...learning.training import seeded
 from .denoising import PAPER, Denoiser, DenoisingObjective, DiffusionConfig, sample
 
 # %% ../../../nbs/4_methods/diffusion/diffusion.ipynb #6021c728
-BUDGET = Budget(windows=200_000, fewest_updates=600, fewest_epochs=10, most_epochs=100)
+BUDGET = Budget(windows=120_000, fewest_updates=500, fewest_epochs=10, most_epochs=100)
 PLANS_AT_ONCE = 1024  # queries times samples
 
 
@@ -35,7 +35,7 @@ class DiffusionPlanner(NetworkPlanner):
     name = "diffusion"
     Config = DiffusionConfig
     presets = {"paper": PAPER}
-    adjustable = ("samples", "sampling_steps", "seed")
+    adjustable = ("samples", "sampling_steps", "temperature", "seed")
     abilities = frozenset({"avoid"})
     shortest_horizon = 3  # the U-Net drops two rows
 
@@ -60,21 +60,22 @@ class DiffusionPlanner(NetworkPlanner):
         super().learn(corpus)
         self.network.take_average()
 
-    def _draw(self, batch: QueryBatch, samples: int) -> tuple[Tensor, Tensor]:  # (batch, samples, horizon), (batch,)
-        "Plans for each query, and the task that they are drawn for."
+    def _draw(self, batch: QueryBatch, samples: int, temperature: float) -> tuple[Tensor, Tensor]:
+        "Plans for each query, as (batch, samples, horizon), and the task that they are drawn for."
         network = self.network
         ends = network.observer(batch)
         task = network.name_task(ends).argmax(1)
         if self.uses_task:
             task = torch.where(batch.task == NO_TASK, task, batch.task)
         allowed = within_task(batch.allowed, network.has_step[task])
-        noise = torch.randn(samples, *allowed.shape[1:]).to(ends.device)  # drawn on the CPU, to be the same anywhere
+        # Drawn on the CPU, to be the same on any device.
+        noise = temperature * torch.randn(samples, *allowed.shape[1:]).to(ends.device)
         parts = torch.arange(len(ends)).split(max(1, PLANS_AT_ONCE // samples))
         drawn = [sample(network, ends[at], task[at], allowed[at], noise, self.config.sampling_steps) for at in parts]
         return torch.cat(drawn), task
 
     def answer_batch(self, batch: QueryBatch) -> list[Plans]:
-        drawn, tasks = self._draw(batch, self.config.samples)
+        drawn, tasks = self._draw(batch, self.config.samples, self.config.temperature)
         names = sorted(self.vocabulary.tasks)
         answers = []
         for query, paths, task in zip(batch.queries, drawn.tolist(), tasks.tolist(), strict=True):
@@ -87,7 +88,7 @@ class DiffusionPlanner(NetworkPlanner):
         "`n` plans drawn for the query, repeats included."
         resolved, _ = self.understand(replace(query, top=n))
         with seeded(seed):
-            [paths], _ = self._draw(self.query_batch([resolved]), n)
+            [paths], _ = self._draw(self.query_batch([resolved]), n, temperature=1.0)
         return [plan.steps for plan in named_plans(resolved, [(path, 0) for path in paths.tolist()], self.vocabulary)]
 
 
