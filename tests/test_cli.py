@@ -201,3 +201,12 @@ def test_joined_folders_and_their_rates_are_remembered(cli, tea, tmp_path):
     joined = json.loads(cli(f"evaluate --model {tmp_path}/m --horizon 3 --json").out)
     whole = json.loads(cli(f"evaluate --method task-graph {tea.flags} --horizon 3 --json").out)
     assert (joined["sr"], joined["ece"]) == pytest.approx((whole["sr"], whole["ece"]))
+
+
+def test_diffusion_draws_samples_and_reports_its_loss(cli, tmp_path):
+    trained = cli(f"train diffusion --horizon 4 --epochs 1 --set width=8 --set validation=0.1 --out {tmp_path}/m")
+    assert "had a loss of" in trained.out
+    line = f"plan --model {tmp_path}/m --start 'pour milk' --goal 'flip pancake' --samples 20 --json"
+    samples, others = (json.loads(cli(f"{line} --seed {seed}").out)["samples"] for seed in (0, 1))
+    assert len(samples) == 20 and samples != others
+    assert {(steps[0], steps[-1]) for steps in samples} == {("pour milk", "flip pancake")}

@@ -5,6 +5,7 @@ python -m tools.notebooks sync
 """
 
 import copy
+import gc
 import json
 import multiprocessing
 import os
@@ -97,6 +98,7 @@ def _run_here(path: Path) -> list[list[dict]]:
     from execnb.shell import CaptureShell
     from fastcore.nbio import read_nb
 
+    gc.freeze()  # Accelerate collects garbage after each fit, which is slow unless the libraries' objects are skipped
     os.chdir(path.parent)
     notebook, shell = read_nb(path), CaptureShell()
     try:

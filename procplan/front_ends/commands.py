@@ -75,9 +75,14 @@ def _planner(args: Namespace) -> Any:
 def _insights(planner: Any, plans: Plans, args: Namespace, options: dict[str, Any]) -> dict[str, Any]:
     if not any(given(args, *_INSIGHTS).values()):
         return {}
+    if list(given(args, *_INSIGHTS)) == ["samples"] and hasattr(planner, "sample"):
+        return {"samples": planner.sample(Query(args.start, args.goal, **options), args.samples, args.seed)}
     graph = graph_of(planner)
     if not graph:
-        raise InputError("--explain, --draw, --marginals and --samples need a model that plans with the task graph.")
+        raise InputError(
+            "--explain, --draw, --marginals and --samples need a model that plans with the task graph. "
+            "diffusion and lm take --samples too."
+        )
     extra: dict[str, Any] = {}
     if args.explain:
         extra["transitions"] = [transition._asdict() for transition in graph.explain(plans[0])]
@@ -154,10 +159,9 @@ def run_train(args: Namespace) -> None:
     history = model.report.get("history")
     best = history[model.report["best_epoch"] - 1] if history else {}
     if best.get("validation") is not None:
-        _say(
-            f"Kept epoch {best['epoch']} of {len(history)}, "
-            f"which scored {best['validation']:.1f}% on validation videos."
-        )
+        score = best["validation"]  # a percentage, or else the negative of a loss
+        outcome = f"scored {score:.1f}%" if score >= 0 else f"had a loss of {-score:.2f}"
+        _say(f"Kept epoch {best['epoch']} of {len(history)}, which {outcome} on validation videos.")
 
 
 def _score_endpoints(planner: Planner, args: Namespace) -> Scores:

@@ -6,6 +6,7 @@
 __all__ = ['PRIOR_WINDOWS', 'mixture_weights', 'EnsembleConfig', 'Ensemble']
 
 # %% ../../nbs/4_methods/ensemble.ipynb #1efa45b8
+import re
 import shutil
 from collections import defaultdict
 from collections.abc import Sequence
@@ -89,7 +90,7 @@ class EnsembleConfig(Settings):
 
 def _member_names(config: EnsembleConfig, source: str = "features") -> list[str]:
     usual = "task-graph+viterbi" if source == "text" else "task-graph+retrieval+viterbi"
-    names = list(dict.fromkeys(name.strip() for name in (config.members or usual).split("+")))
+    names = list(dict.fromkeys(name.strip() for name in re.split("[+,]", config.members or usual)))
     if len(names) < 2 or "ensemble" in names:
         raise InputError("An ensemble needs two or more other methods, as in members=task-graph+viterbi.")
     return names
