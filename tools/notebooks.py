@@ -124,7 +124,10 @@ def execute(path: Path) -> list[list[dict]]:
     if is_tutorial(path):
         return _run_in_kernel(path)
     with fresh_process().Pool(1) as pool:  # leaving it ends the process, even one that is stuck
-        return pool.apply(_run_here, [path])
+        outputs = pool.apply(_run_here, [path])
+        pool.close()
+        pool.join()  # so that a process which can end by itself tidies up
+    return outputs
 
 
 def _write(path: Path, notebook: Notebook) -> None:

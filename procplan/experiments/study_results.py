@@ -35,14 +35,12 @@ def counting(lab: Lab) -> None:
 
 
 def networks(lab: Lab) -> None:
-    for seed, source in lab.some(list(product(SEEDS, CORPORA))):
+    for horizon, source in lab.some([(t, source) for t in HORIZONS for source in CORPORA if t in CORPORA[source]]):
         folds = lab.folds(source)
-        for horizon in lab.some(CORPORA[source]):
-            lab.measure(Case("task-graph", horizon, task=False), folds)
-            if seed == 0:
-                lab.measure(Case("skip-plan", horizon, seed, BY_SIZE), folds)
-            if source == "niv" or lab.quick:
-                lab.measure(Case("lm", horizon, seed, _reduced_bart(lab, folds[0].steps)), folds)
+        lab.measure(Case("task-graph", horizon, task=False), folds)
+        lab.measure(Case("skip-plan", horizon, 0, BY_SIZE), folds)
+        for seed in lab.some(SEEDS) if source == "niv" or lab.quick else ():
+            lab.measure(Case("lm", horizon, seed, _reduced_bart(lab, folds[0].steps)), folds)
 
 
 def peers(lab: Lab) -> None:
