@@ -1961,6 +1961,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                          'procplan/methods/ensemble.py'),
                                            'procplan.methods.ensemble._settings_for': ( '4_methods/ensemble.html#_settings_for',
                                                                                         'procplan/methods/ensemble.py'),
+                                           'procplan.methods.ensemble._settings_of': ( '4_methods/ensemble.html#_settings_of',
+                                                                                       'procplan/methods/ensemble.py'),
                                            'procplan.methods.ensemble._train': ( '4_methods/ensemble.html#_train',
                                                                                  'procplan/methods/ensemble.py'),
                                            'procplan.methods.ensemble._weights_on': ( '4_methods/ensemble.html#_weights_on',

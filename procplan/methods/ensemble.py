@@ -110,6 +110,11 @@ def _settings_for(method: str, settings: dict[str, object]) -> dict[str, object]
     shared = {name: value for name, value in settings.items() if _has_setting(method, name, value)}
     return shared | {name.removeprefix(prefix): value for name, value in settings.items() if name.startswith(prefix)}
 
+
+def _settings_of(members: Sequence[Planner]) -> dict[str, object]:
+    "Every setting of each member, with its prefix."
+    return {f"{member.name}__{name}": value for member in members for name, value in member.all_settings().items()}
+
 # %% ../../nbs/4_methods/ensemble.ipynb #45e3915c
 class Ensemble(Planner):
     "A weighted mixture of planners."
@@ -167,8 +172,7 @@ class Ensemble(Planner):
         return [_mixed(answers, self.members, self.weights, query.top) for query, answers in pairs]
 
     def all_settings(self) -> dict[str, object]:
-        of_members = {f"{m.name}__{name}": value for m in self.members for name, value in m.all_settings().items()}
-        return super().all_settings() | of_members
+        return super().all_settings() | _settings_of(self.members)
 
     def store(self, state: State) -> None:
         state.facts["weights"] = self.weights
@@ -178,7 +182,7 @@ class Ensemble(Planner):
     def restore(self, state: State) -> None:
         self.weights = [float(weight) for weight in state.facts["weights"]]
         self._join([from_state(state.part(f"member{at}")) for at in range(len(self.weights))])
-        self._member_settings = {}
+        self._member_settings = _settings_of(self.members)
 
 # %% ../../nbs/4_methods/ensemble.ipynb #fe852938
 def _train(ensemble: Ensemble, corpus: Corpus) -> None:
@@ -221,6 +225,7 @@ def _ensemble_of(planners: Sequence[Planner], validation: Corpus, horizon: Horiz
     ensemble = Ensemble.__new__(Ensemble)
     Model.__init__(ensemble, members="+".join(planner.name for planner in planners))
     ensemble._join(list(planners))
+    ensemble._member_settings = _settings_of(planners)
     ensemble.vocabulary = first.vocabulary
     ensemble.protocol = first.protocol
     ensemble.source = first.source
