@@ -136,7 +136,8 @@ def horizon_list(horizon: Horizons) -> list[int]:
 def _as_the_run_began(model: Model, run: Run) -> Settings:
     "The model's settings, with the former defaults if it resumes a checkpoint that is older than one of them."
     known_then = run.settings_at_start() if model.former_defaults else set()
-    if not known_then or model.former_defaults.keys() <= known_then:
+    recorded_now = model.former_defaults.keys() - {"epochs"}  # a checkpoint leaves them out, so that they may grow
+    if not known_then or recorded_now <= known_then:
         return model.config
     settings, defaults = asdict(model.config), asdict(model.Config())
     former = {name: value for name, value in model.former_defaults.items() if settings[name] == defaults[name]}
