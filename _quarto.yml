@@ -148,11 +148,31 @@ website:
               - 4_methods/task_graph/index.ipynb
               - 4_methods/task_graph/chains.ipynb
               - 4_methods/task_graph/lattice.ipynb
+              - 4_methods/task_graph/backoff.ipynb
               - 4_methods/task_graph/search.ipynb
               - 4_methods/task_graph/posterior.ipynb
+              - 4_methods/task_graph/horizons.ipynb
               - 4_methods/task_graph/conditioning.ipynb
               - 4_methods/task_graph/counting.ipynb
               - 4_methods/task_graph/task_graph.ipynb
+          - section: Prerequisites
+            contents:
+              - 4_methods/prerequisites/index.ipynb
+              - 4_methods/prerequisites/prerequisites.ipynb
+              - 4_methods/prerequisites/step_graph.ipynb
+              - 4_methods/prerequisites/graph_files.ipynb
+              - 4_methods/prerequisites/demonstrations.ipynb
+              - 4_methods/prerequisites/likelihood.ipynb
+              - 4_methods/prerequisites/structure.ipynb
+              - 4_methods/prerequisites/learning.ipynb
+              - 4_methods/prerequisites/progress.ipynb
+              - 4_methods/prerequisites/beam.ipynb
+              - 4_methods/prerequisites/routes.ipynb
+              - 4_methods/prerequisites/windows.ipynb
+              - 4_methods/prerequisites/keeping.ipynb
+              - 4_methods/prerequisites/binding.ipynb
+              - 4_methods/prerequisites/constrained.ipynb
+              - 4_methods/prerequisites/mistakes.ipynb
           - section: Diffusion
             contents:
               - 4_methods/diffusion/diffusion.ipynb

@@ -4,10 +4,11 @@
 
 # %% auto #0
 __all__ = ['Corpus', 'CountTable', 'DiffusionPlanner', 'DoubleRetrieval', 'Ensemble', 'FirstOrderChain', 'InputError',
-           'LMPlanner', 'LanguageFirst', 'LinearProbe', 'NearestNeighbour', 'NetworkPlanner', 'Perceiver', 'Pipeline',
-           'Plan', 'Planner', 'Plans', 'Prediction', 'Procedure', 'Protocol', 'Query', 'RandomPlanner', 'ResolvedQuery',
-           'Scores', 'SkipPlan', 'TaskGraph', 'ViterbiPlanner', 'Window', 'WindowObjective', 'ZeroShot',
-           'check_planner', 'compare', 'describe', 'evaluate', 'load_corpus', 'load_planner', 'register', 'score']
+           'LMPlanner', 'LanguageFirst', 'Constrained', 'Prerequisites', 'StepGraph', 'LinearProbe', 'NearestNeighbour',
+           'NetworkPlanner', 'Perceiver', 'Pipeline', 'Plan', 'Planner', 'Plans', 'Prediction', 'Procedure', 'Protocol',
+           'Query', 'RandomPlanner', 'ResolvedQuery', 'Scores', 'SkipPlan', 'TaskGraph', 'ViterbiPlanner', 'Window',
+           'WindowObjective', 'ZeroShot', 'check_planner', 'compare', 'describe', 'evaluate', 'load_corpus',
+           'load_planner', 'register', 'score']
 
 # %% ../nbs/package.ipynb #d9e50799
 import importlib
@@ -35,6 +36,9 @@ if TYPE_CHECKING:
     from procplan.methods.language_first.lm_planner import LMPlanner
     from procplan.methods.language_first.retrieval import DoubleRetrieval
     from procplan.methods.pipeline import Pipeline
+    from procplan.methods.prerequisites.constrained import Constrained
+    from procplan.methods.prerequisites.prerequisites import Prerequisites
+    from procplan.methods.prerequisites.step_graph import StepGraph
     from procplan.methods.probe import LinearProbe
     from procplan.methods.skip_plan.skip_plan import SkipPlan
     from procplan.methods.task_graph.task_graph import TaskGraph
@@ -46,7 +50,7 @@ if TYPE_CHECKING:
 # %% ../nbs/package.ipynb #d3c0b49f
 _all_ = [
     "Corpus", "CountTable", "DiffusionPlanner", "DoubleRetrieval", "Ensemble", "FirstOrderChain", "InputError",
-    "LMPlanner", "LanguageFirst",
+    "LMPlanner", "LanguageFirst", "Constrained", "Prerequisites", "StepGraph",
     "LinearProbe", "NearestNeighbour", "NetworkPlanner", "Perceiver", "Pipeline", "Plan", "Planner", "Plans",
     "Prediction", "Procedure", "Protocol", "Query", "RandomPlanner", "ResolvedQuery", "Scores", "SkipPlan", "TaskGraph",
     "ViterbiPlanner", "Window", "WindowObjective", "ZeroShot",
@@ -71,6 +75,9 @@ _HOMES = {
     "methods.language_first.lm_planner": "LMPlanner",
     "methods.language_first.retrieval": "DoubleRetrieval",
     "methods.pipeline": "Pipeline",
+    "methods.prerequisites.constrained": "Constrained",
+    "methods.prerequisites.prerequisites": "Prerequisites",
+    "methods.prerequisites.step_graph": "StepGraph",
     "methods.probe": "LinearProbe",
     "methods.skip_plan.skip_plan": "SkipPlan",
     "methods.task_graph.task_graph": "TaskGraph",

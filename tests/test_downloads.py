@@ -10,7 +10,7 @@ import pytest
 
 from procplan import load_corpus
 from procplan.foundations.saved_format import file_digest
-from procplan.inputs.downloads import SOURCES, Source, content_digest
+from procplan.inputs.downloads import SOURCES, Source, benchmark_folder, content_digest
 
 FILES = {
     "crosstask/train_list.json": '[{"vid": "a", "task": "7"}]',
@@ -89,13 +89,17 @@ def test_a_mistyped_data_folder_starts_no_download(server, cli, tmp_path, monkey
 def test_pinned_files_in_subfolders(server, tmp_path, monkeypatch):
     step = {"description": "boil", "start_time": 0, "end_time": 4}
     recording = {"activity_name": "Tea", "person_id": 3, "steps": [step, step | {"start_time": -1, "end_time": -1}]}
-    contents = [{"1_1": recording}, {"train": [], "val": ["1_1"], "test": []}]
+    contents = [{"1_1": recording}, {"train": [], "val": ["1_1"], "test": []}, []]
     folder = tmp_path / "published"
     for name, content in zip(SOURCES["captaincook4d"].splits, contents, strict=True):
         (folder / name).parent.mkdir(parents=True)
         (folder / name).write_text(json.dumps(content))
     pinned = {name: file_digest(folder / name) for name in SOURCES["captaincook4d"].splits}
     url = f"http://127.0.0.1:{server.server_port}/published"
-    monkeypatch.setitem(SOURCES, "captaincook4d", Source(url, pinned, "", content_digest("captaincook4d", folder)))
+    (folder / "task_graphs").mkdir()
+    (folder / "task_graphs/tea.json").write_text('{"steps": {"1": "boil"}, "edges": []}')
+    source = Source(url, pinned, f"{url}/task_graphs", content_digest("captaincook4d", folder))
+    monkeypatch.setitem(SOURCES, "captaincook4d", source)
     [tea] = load_corpus("captaincook4d").procedures
     assert (tea.steps, tea.group, tea.split) == (("boil",), "3", "train")
+    assert (benchmark_folder("captaincook4d") / "task_graphs/tea.json").is_file()

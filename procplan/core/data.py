@@ -41,6 +41,8 @@ class Procedure:
     alias: str | None = None  # another name that the video's files go by
     group: str | None = field(default=None, compare=False, repr=False)  # a person or scene that no split may divide
     frames: FrameLabels | None = field(default=None, compare=False, repr=False)  # if it was labelled frame by frame
+    misplaced: tuple[int, ...] = field(default=(), compare=False, repr=False)  # indices of steps marked as mistakes
+    skipped: tuple[str, ...] = field(default=(), compare=False, repr=False)  # steps marked as left out by mistake
 
     @property
     def times(self) -> tuple[tuple[float, float], ...] | None:

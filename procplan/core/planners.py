@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .endpoints import GivenEndpoint, Kind, Reading, best_guess, kind_of, names_file  # noqa: F401
+from .endpoints import OPEN, GivenEndpoint, Kind, Reading, best_guess, kind_of, names_file  # noqa: F401
 from .models import Model, from_state, load_planner  # noqa: F401
 from .overlap import video_marks  # noqa: F401
 from .perceivers import Perceiver, read_each  # noqa: F401
@@ -93,8 +93,8 @@ class Planner(Model, ABC):
 
     def plan(
         self,
-        start: GivenEndpoint,  # The first step, an uncertain reading of it, features, a picture, or a file of either
-        goal: GivenEndpoint,  # Likewise for the last step
+        start: GivenEndpoint = OPEN,  # The first step, a reading of it, features, a picture, or a file of either
+        goal: GivenEndpoint = OPEN,  # Likewise for the last step. With neither, the plan is the whole procedure
         *,
         task: str | None = None,
         horizon: int | None = None,  # The number of steps, with the first and the last
@@ -126,6 +126,10 @@ _list_constraints(Planner.plan)
 
 # %% ../../nbs/1_core/planners.ipynb #386c2bd3
 def _check_honoured(planner: Planner, query: Query) -> None:
+    if query.is_open and "open ends" not in planner.abilities:
+        raise InputError(
+            f"{planner.name} needs a start and a goal. The task-graph method doesn't, nor any with a graph."
+        )
     for name in query.constraints:
         if name not in planner.abilities:
             raise InputError(
@@ -134,7 +138,7 @@ def _check_honoured(planner: Planner, query: Query) -> None:
 
 
 def _read_end(planner: Planner, end: GivenEndpoint, is_goal: bool) -> GivenEndpoint:
-    if end is None or isinstance(end, int | float | set | list | tuple):
+    if isinstance(end, int | float | set | list | tuple):
         raise InputError(
             f"The {'goal' if is_goal else 'start'} is {end!r:.60}. Give a step, a dict of steps and weights, "
             "a NumPy array of features, a picture, or a file's name."
@@ -155,6 +159,8 @@ def _with_files_read(planner: Planner, query: Query) -> Query:
         if kind not in planner.accepts:
             accepted = " or ".join(sorted(planner.accepts))
             raise InputError(f"This {planner.name} model plans from {accepted}, not from {kind}.")
+    if query.is_open and not kind_of(start) == kind_of(goal) == "text":
+        raise InputError("With no start or no goal, give the other as a step, and not as features or a picture.")
     is_unchanged = start is query.start and goal is query.goal
     return query if is_unchanged else replace(query, start=start, goal=goal)
 
@@ -162,7 +168,7 @@ def _with_files_read(planner: Planner, query: Query) -> Query:
 def _within_abilities(planner: Planner, query: ResolvedQuery) -> ResolvedQuery:
     if "uncertain" not in planner.abilities and not query.names_its_ends:
         query = replace(query, start=best_guess(query.start, query.avoid), goal=best_guess(query.goal, query.avoid))
-    if query.horizon is None and "no horizon" not in planner.abilities:
+    if query.horizon is None and "no horizon" not in planner.abilities and not query.is_open:
         if len(planner.horizons) != 1:
             raise InputError(f"This {planner.name} model needs a horizon: give --horizon.")
         query = replace(query, horizon=planner.horizons[0])
@@ -171,6 +177,15 @@ def _within_abilities(planner: Planner, query: ResolvedQuery) -> ResolvedQuery:
 # %% ../../nbs/1_core/planners.ipynb #29192071
 _Query = TypeVar("_Query", bound=Query)
 _Result = TypeVar("_Result")
+
+
+def _with_progress(queries: list[_Query]) -> Iterable[_Query]:
+    "On a terminal, a batch that takes more than two seconds shows a bar."
+    if len(queries) < 20:  # importing tqdm would take longer than answering
+        return queries
+    from tqdm import tqdm
+
+    return tqdm(queries, unit="query", delay=2, leave=False, disable=None)
 
 
 def _each(function: Callable[[_Query], _Result], queries: Iterable[_Query]) -> list[_Result | InputError]:
@@ -184,7 +199,7 @@ def _each(function: Callable[[_Query], _Result], queries: Iterable[_Query]) -> l
 
     known: dict[_Query, _Result | InputError] = {}
     outcomes = []
-    for query in queries:
+    for query in _with_progress(list(queries)):
         if not query.names_its_ends:
             outcomes.append(attempt(query))
             continue

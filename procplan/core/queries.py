@@ -12,7 +12,7 @@ from numbers import Integral
 from typing import Any
 
 from .data import check_horizon
-from .endpoints import Endpoint, GivenEndpoint, Step, Text, check_reading, kind_of
+from .endpoints import OPEN, Endpoint, GivenEndpoint, Step, Text, check_reading, kind_of
 from ..foundations.errors import InputError, check_limit
 
 # %% ../../nbs/1_core/queries.ipynb #f3f99f58
@@ -39,14 +39,14 @@ def constraint(flag: str, help: str, holds: Callable[[Sequence[Step], Steps], bo
 class Query:
     "A request for plans."
 
-    start: GivenEndpoint
-    goal: GivenEndpoint
+    start: GivenEndpoint = OPEN
+    goal: GivenEndpoint = OPEN
     task: str | None = None
     horizon: int | None = None  # the number of steps, with the first and the last
     top: int = 1  # how many plans
     done: Steps = constraint(
         "--done",
-        "a step that followed the start, and counts in the horizon; repeat it in order",
+        "a step that is done, after the start if there is one; it counts in the horizon; repeat it in order",
         lambda plan, done: tuple(plan[1 : 1 + len(done)]) == done,
     )
     include: Steps = constraint(
@@ -79,6 +79,17 @@ class Query:
     def names_its_ends(self) -> bool:
         "Whether the start and the goal are both step names. Only such a query can be a key of a dict."
         return isinstance(self.start, str) and isinstance(self.goal, str)
+
+    @property
+    def is_open(self) -> bool:
+        "Whether the start or the goal is left out."
+        return any(isinstance(end, str) and end == OPEN for end in (self.start, self.goal))
+
+    @property
+    def named_steps(self) -> list[Step]:
+        "The steps that every plan will have."
+        ends = [end for end in (self.start, self.goal) if isinstance(end, str) and end != OPEN]
+        return [*ends, *self.done, *self.include]
 
     @property
     def is_text(self) -> bool:
@@ -120,8 +131,10 @@ def _normalise(query: Query) -> None:
             object.__setattr__(query, name, steps)
         for step in steps:
             _check_name(step)
-    for end in (query.start, query.goal):
-        if isinstance(end, str):
+    for role, end in (("start", query.start), ("goal", query.goal)):
+        if end is None:
+            object.__setattr__(query, role, OPEN)
+        elif isinstance(end, str):
             _check_name(end)
         elif isinstance(end, Mapping):
             check_reading(end)
@@ -188,5 +201,5 @@ def check_constraints(query: Query) -> None:
     "Refuse a query that no sequence of steps can satisfy."
     if query.avoid:
         _check_avoided(query)
-    if query.horizon is not None:
+    if query.horizon is not None and not query.is_open:
         _check_length(query, query.horizon)

@@ -9,7 +9,7 @@ __all__ = ['Vocabulary']
 from collections.abc import Iterable, Mapping
 from typing import cast
 
-from .endpoints import Endpoint, GivenEndpoint, Reading, Step
+from .endpoints import OPEN, Endpoint, GivenEndpoint, Reading, Step
 from .queries import CONSTRAINTS, Query, ResolvedQuery
 from ..foundations.matching import Matcher, name_key
 
@@ -80,7 +80,7 @@ def _resolve(vocabulary: Vocabulary, query: Query, new_names: bool) -> tuple[Res
 
     def known_end(end: GivenEndpoint) -> Endpoint:
         if isinstance(end, str):
-            return known_step(end)
+            return end if end == OPEN else known_step(end)
         if not isinstance(end, Mapping):
             return cast(Endpoint, end)
         reading: Reading = {}

@@ -59,6 +59,7 @@ LIMITS = {
     "number of included steps": 8,  # exact inference doubles in cost with each one
     "length of a name": 1000,
     "number of steps in one task": 4000,
+    "number of steps in a performance": 100_000,
     "size of an annotation file in MB": 200,
     "size of a picture in megapixels": 150,
     "length of a video in hours": 24,  # a longer one has a broken clock, and would give a row for each second

@@ -32,6 +32,7 @@ METHODS: dict[str, str | type] = {
 PAPERS_METHODS = ("skip-plan", "language-first", "lm", "retrieval", "captioning", "diffusion", "viterbi")
 PARTS: dict[str, str | type] = {
     "pipeline": "methods.pipeline:Pipeline",
+    "constrained": "methods.prerequisites.constrained:Constrained",
     "probe": "methods.probe:LinearProbe",
     "double-retrieval": "methods.language_first.retrieval:DoubleRetrieval",
     "siglip": "methods.zero_shot:ZeroShot",

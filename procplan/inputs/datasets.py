@@ -59,17 +59,36 @@ def _niv(folder: Path) -> Iterator[Procedure]:
             yield Procedure(video, tasks[entry["task_id"]], tuple(name.lower() for name in names), spans, split)
 
 # %% ../../nbs/2_inputs/datasets.ipynb #7932c0b5
+def _order_errors(folder: Path) -> set[tuple[str, str, float]]:
+    "The recording, the name and the start of each step that is tagged as out of order."
+    return {
+        (recording["recording_id"], step["description"], step["start_time"])
+        for recording in _json(folder / "annotation_json/error_annotations.json")
+        for step in recording["step_annotations"]
+        if any(error["tag"] == "Order Error" for error in step.get("errors", ()))
+    }
+
+
 def _captaincook4d(folder: Path) -> Iterator[Procedure]:
     recordings = _json(folder / "annotation_json/complete_step_annotations.json")
     lists = _json(folder / "data_splits/person_data_split_combined.json")
+    order_errors = _order_errors(folder)
     for part, split in (("train", "train"), ("val", "train"), ("test", "test")):
         for video in lists[part]:
             record = recordings[video]
             done = [step for step in record["steps"] if step["start_time"] >= 0]
             done.sort(key=lambda step: step["start_time"])
-            steps = tuple(step["description"] for step in done)
-            spans = tuple((float(step["start_time"]), float(step["end_time"])) for step in done)
-            yield Procedure(video, record["activity_name"], steps, spans, split, group=str(record["person_id"]))
+            keys = [(video, step["description"], step["start_time"]) for step in done]
+            yield Procedure(
+                video,
+                record["activity_name"],
+                steps=tuple(step["description"] for step in done),
+                spans=tuple((float(step["start_time"]), float(step["end_time"])) for step in done),
+                split=split,
+                group=str(record["person_id"]),
+                misplaced=tuple(at for at, key in enumerate(keys) if key in order_errors),
+                skipped=tuple(step["description"] for step in record["steps"] if step["start_time"] < 0),
+            )
 
 
 def _youcook2(folder: Path) -> Iterator[Procedure]:

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from ..foundations.errors import InputError, log
+from ..foundations.matching import name_key
 from ..foundations.places import cache_folder
 from .datasets import read_benchmark
 
@@ -74,8 +75,11 @@ SOURCES = {
             "data_splits/person_data_split_combined.json": (
                 "1ccb06b475871948946411205ace77e34081fa49f45fdd1ea62c24acdb42ea96"
             ),
+            "annotation_json/error_annotations.json": (
+                "52a9c304a32bb7f01aebe0b9c28ed5b93ad291487ee4b15f6c057023e6cacc53"
+            ),
         },
-        "",
+        f"{_CAPTAINCOOK4D}/task_graphs",
         "64b52f0eb1e101c966c51e2f0ba8afb9e4e4765ddb5118481d17db4e59c8a111",
     ),
     "youcook2": Source(
@@ -110,6 +114,10 @@ def _fetch_all(source: Source, folder: Path) -> None:
     if source.annotations_url.endswith(".zip"):
         with zipfile.ZipFile(fetch(source.annotations_url, "annotations.zip")) as archive:
             archive.extractall(folder)
+    elif source.annotations_url.endswith("/task_graphs"):
+        for recipe in {recording["activity_name"] for recording in json.loads(splits[0].read_bytes()).values()}:
+            name = f"{name_key(recipe)}.json"
+            fetch(f"{source.annotations_url}/{name}", f"task_graphs/{name}", bar=False)
     elif source.annotations_url:
         videos = [PurePosixPath(entry["feature"]).stem for path in splits for entry in json.loads(path.read_bytes())]
         for name in tqdm(["niv_task.json", *(f"csvs/{video}.csv" for video in videos)], unit="file", leave=False):
@@ -122,6 +130,8 @@ def manual_steps(name: str) -> str:
     lines = [f"{file} from {source.splits_url}/{file}" for file in source.splits]
     if source.annotations_url.endswith(".zip"):
         lines.append(f"crosstask_release/ unpacked from {source.annotations_url}")
+    elif source.annotations_url.endswith("/task_graphs"):
+        lines.append(f"task_graphs/, if you want the true graphs, from {source.annotations_url}")
     elif source.annotations_url:
         lines.append(f"niv_task.json and csvs/ from {source.annotations_url}")
     heading = f"To work offline, set PROCPLAN_DATA to a folder and put these in $PROCPLAN_DATA/{name}:"

@@ -113,12 +113,20 @@ def _check_no_horizon(planner: Planner, query: Query, window: Window) -> None:
     _expect(len(plans[0].steps) == len(window.steps) + 1, "it plans at any horizon")
 
 
+def _check_open_ends(planner: Planner, query: Query, window: Window) -> None:
+    first, second, *_ = window.steps
+    _expect(len(_ask(planner, Query(task=window.task))[0].steps) > 1, "a task alone gets a whole procedure")
+    plans = _ask(planner, Query(first, task=window.task, done=(second,)))
+    _expect(plans[0].steps[:2] == (first, second), "a plan with no goal begins with the start and the steps done")
+
+
 ABILITY_CHECKS: dict[str, Callable[[Planner, Query, Window], None]] = {
     **{name: partial(_check_constraint, name) for name in CONSTRAINTS},
     "done": _check_done,
     "steps": _check_new_steps,
     "uncertain": _check_uncertain,
     "no horizon": _check_no_horizon,
+    "open ends": _check_open_ends,
 }
 
 # %% ../../nbs/5_scoring/contract.ipynb #1013dadc

@@ -21,6 +21,7 @@ COLUMNS = {
     "start": ("start", "starttime", "starts", "startsec", "startseconds", "starttimes", "begin"),
     "end": ("end", "endtime", "ends", "endsec", "endseconds", "endtimes", "stop"),
     "split": ("split", "subset"),
+    "mistake": ("mistake", "mistakes"),
 }
 FRAME_COLUMNS = {  # read only where there is no column of times
     "start": ("startframe", "framestart", "beginframe", "firstframe"),

@@ -35,6 +35,7 @@ class Segment:
     start: object = None
     end: object = None
     duration: object = None
+    mistake: object = None
 
 
 @dataclass
@@ -51,6 +52,7 @@ class Draft:
     alias: str | None = None
     frames: FrameLabels | None = None
     offset: float = 0  # seconds to add to the times
+    skipped: list[Segment] = field(default_factory=list)
 
 # %% ../../../nbs/2_inputs/labels/drafts.ipynb #deef9207
 _ERROR_VALUE = re.compile(
@@ -186,16 +188,29 @@ _PER_SECOND = {"seconds": 1, "unstated": 1, "milliseconds": 1000, "minutes": 1 /
 _MINUS_ONE = re.compile(r"[-−]1([.,]0*)?")
 
 
+_NO_MISTAKE = {"", "0", "0.0", "no", "n", "false", "none", "null", "nan", "n/a", "ok", "correct", "[]"}
+_SKIPPED = {"skipped", "skip", "missing", "missingstep", "omitted"}
+
+
+def _mark(step: Segment) -> str:
+    return "" if step.mistake is None else name_key(str(step.mistake))
+
+
 def _drop_skipped(drafts: list[Draft]) -> None:
     def was_skipped(step: Segment) -> bool:
+        if _mark(step) in _SKIPPED:
+            return True
         if not _MINUS_ONE.fullmatch(str(step.start).strip()):
             return False
         return is_blank(step.end) or bool(_MINUS_ONE.fullmatch(str(step.end).strip()))
 
     skipped = [step for draft in drafts for step in draft.steps if was_skipped(step)]
     if skipped:
-        log.warning(f"Left out {len(skipped)} skipped step(s), which start at -1, such as {skipped[0].where}.")
+        log.warning(
+            f"Left out {len(skipped)} skipped step(s), which start at -1 or are so marked, such as {skipped[0].where}."
+        )
         for draft in drafts:
+            draft.skipped = [step for step in draft.steps if was_skipped(step) and not is_blank(step.name)]
             draft.steps = [step for step in draft.steps if not was_skipped(step)]
 
 
@@ -230,6 +245,7 @@ class _Step:
     name: str
     start: float | None
     end: float | None
+    is_misplaced: bool
 
 
 def _parsed(segment: Segment, commas: bool) -> _Step:
@@ -242,7 +258,7 @@ def _parsed(segment: Segment, commas: bool) -> _Step:
         raise InputError(
             f"{segment.where}: the step ends at {end:g}, before it starts at {start:g}. Correct the times."
         )
-    return _Step(clean_name(segment.name, "step", segment.where), start, end)
+    return _Step(clean_name(segment.name, "step", segment.where), start, end, _mark(segment) not in _NO_MISTAKE)
 
 
 def _refuse_thousands(draft: Draft) -> None:
@@ -314,6 +330,12 @@ def to_procedures(
     groups = _video_groups(drafts, path)
     tasks = _tasks(drafts, path)
     spelling = _common_spellings((step.name for steps in ordered for step in steps), name_key, path)
+    by_key = {name_key(name): name for name in set(spelling.values())}
+
+    def skipped(draft: Draft) -> tuple[str, ...]:
+        names = [clean_name(step.name, "step", step.where) for step in draft.skipped]
+        return tuple(by_key.get(name_key(name), name) for name in names)
+
     return tuple(
         Procedure(
             draft.video,
@@ -324,6 +346,8 @@ def to_procedures(
             alias=None if draft.alias == draft.video else draft.alias,
             group=groups.get(draft.video),
             frames=draft.frames,
+            misplaced=tuple(at for at, step in enumerate(steps) if step.is_misplaced),
+            skipped=skipped(draft),
         )
         for draft, task, steps in zip(drafts, tasks, ordered, strict=True)
     )

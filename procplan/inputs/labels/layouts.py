@@ -70,7 +70,7 @@ def _fill_down(rows: list[Row], path: Path) -> None:
 
 
 def _segment(where: str, values: Values) -> Segment:
-    return Segment(where, values.get("step"), values.get("start"), values.get("end"), values.get("duration"))
+    return Segment(where, *map(values.get, ("step", "start", "end", "duration", "mistake")))
 
 
 def _said_of_video(row: Row) -> list[str]:
@@ -129,6 +129,7 @@ STEP_FIELDS = {
     "end": (*COLUMNS["end"], *FRAME_COLUMNS["end"]),
     "segment": ("segment",),
     "duration": (),
+    "mistake": COLUMNS["mistake"],
 }
 
 # %% ../../../nbs/2_inputs/labels/layouts.ipynb #b5caee1f

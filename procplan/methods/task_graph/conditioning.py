@@ -9,6 +9,7 @@ __all__ = ['fits', 'misreading_odds', 'evidence', 'TaskModels']
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from ...core.endpoints import Step, Text
 from ...core.queries import Steps, TextQuery
 from ...core.vocabulary import Vocabulary
 from ...foundations.errors import LIMITS, InputError
+from .horizons import seen_log_totals
 from .lattice import Completions, Lattice, log_sum
 from .posterior import Blend, Posterior, TaskModel, TaskPosterior
 
@@ -83,8 +85,6 @@ def _candidate_tasks(
 
 
 def _candidate_horizons(query: TextQuery, tasks: Sequence[TaskModel]) -> Sequence[int]:
-    if query.horizon:
-        return [query.horizon]
     longest_video = max((len(sequence) for task in tasks for sequence in task.sequences), default=2)
     room_for_constraints = 2 + len(query.done) + len(query.include)
     shortest = max(2, 1 + len(query.done))
@@ -98,6 +98,24 @@ def _note_misreadings(posterior: Posterior, query: TextQuery) -> None:
         if not fits(end, likeliest):
             what = f"The {role} '{end}' is" if isinstance(end, str) else f"The {role}'s reading has"
             posterior.notes.append(f"{what} no step of '{likeliest.name}', so it was treated as a noisy reading.")
+
+
+class _Evidence(NamedTuple):
+    "What a query says to one task, at any horizon."
+
+    task: TaskModel
+    completions: Completions
+    known: list[np.ndarray]  # (steps,) for the start and for each step done
+
+    def posterior(self, horizon: int) -> TaskPosterior:
+        return TaskPosterior(self.task, Lattice(self.completions, self.known, horizon))
+
+    def log_totals(self, horizons: Sequence[int]) -> np.ndarray:  # (horizons,)
+        if self.task.pad:  # a padded window is no part of a video, so these have to be built
+            return np.array([self.posterior(horizon).log_total for horizon in horizons])
+        of_chain = [Lattice(self.completions, self.known, horizon).log_total for horizon in horizons]
+        of_windows = seen_log_totals(self.task, self.completions, self.known, max(horizons))
+        return np.logaddexp(of_chain, of_windows[list(horizons)])
 
 
 class TaskModels:
@@ -119,28 +137,31 @@ class TaskModels:
     def __setstate__(self, attributes: dict[str, object]) -> None:
         vars(self).update(attributes, _cached_completions=lru_cache(maxsize=512)(_completions))
 
-    def _parts(self, task: TaskModel, query: TextQuery, horizons: Sequence[int], noise: float) -> list[TaskPosterior]:
-        "One task's posterior at each horizon."
+    def _evidence(self, task: TaskModel, query: TextQuery, noise: float) -> _Evidence:
         start_odds = misreading_odds(query.start, task, noise, len(self.vocabulary.steps))
         goal_odds = misreading_odds(query.goal, task, noise, len(self.vocabulary.steps))
         build: Callable[..., Completions] = self._cached_completions if isinstance(query.goal, str) else _completions
         completions = build(task, query.goal, query.include, query.avoid, goal_odds)
         known = [evidence(query.start, task, start_odds), *(evidence(step, task) for step in query.done)]
-        return [TaskPosterior(task, Lattice(completions, known, horizon)) for horizon in horizons]
+        return _Evidence(task, completions, known)
 
     def condition(self, query: TextQuery, noise: float = 0.0) -> Posterior:
         "The distribution over plans that agree with `query`."
+        if query.is_open:
+            raise InputError("The distribution over plans needs a start and a goal.")
         tasks = _candidate_tasks(query, self.tasks, self.vocabulary, noise)
-        horizons = _candidate_horizons(query, tasks)
-        parts = [self._parts(task, query, horizons, noise) for task in tasks]  # by task, then by horizon
-        by_horizon = [Posterior(own, self.vocabulary.steps) for own in zip(*parts, strict=True)]
-        posterior = max(by_horizon, key=lambda option: option.log_total)
+        by_task = [self._evidence(task, query, noise) for task in tasks]
+        horizon = query.horizon
+        if not horizon:
+            horizons = _candidate_horizons(query, tasks)
+            log_totals = np.logaddexp.reduce([own.log_totals(horizons) for own in by_task])  # (horizons,)
+            horizon = horizons[log_totals.argmax()]
+        posterior = Posterior([own.posterior(horizon) for own in by_task], self.vocabulary.steps)
         if not posterior.parts:
             constraints = "; ".join(f"{name} {', '.join(steps)}" for name, steps in query.constraints.items())
             length = query.horizon or "any number of"
             raise InputError(f"No plan of {length} steps has these endpoints and: {constraints}.")
         if not query.horizon:
-            log_totals = np.array([option.log_total for option in by_horizon])
             share = math.exp(posterior.log_total - log_sum(log_totals))
             posterior.notes.append(f"Chose a horizon of {posterior.horizon}, the most probable ({share:.0%}).")
         _note_misreadings(posterior, query)

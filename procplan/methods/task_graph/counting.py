@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 from ...core.data import Corpus
 from ...core.endpoints import GivenEndpoint, Kind, Step
@@ -36,7 +36,7 @@ class GraphConfig(Blend, ProbeConfig):
 class CountingPlanner(Planner):
     "Counts each task's training sequences."
 
-    adjustable = ("noise",)
+    adjustable: ClassVar[tuple[str, ...]] = ("noise",)
     learns_from = ("text", "features", "simulated")
     config: GraphConfig
 
