@@ -202,6 +202,8 @@ website:
           - 6_experiments/study_corpora.ipynb
           - 6_experiments/study_protocols.ipynb
           - 6_experiments/study_task_graph.ipynb
+          - 6_experiments/study_prerequisites.ipynb
+          - 6_experiments/random_tasks.ipynb
           - 6_experiments/study_skip_plan.ipynb
           - 6_experiments/study_language_first.ipynb
           - 6_experiments/study_networks.ipynb
@@ -217,10 +219,12 @@ website:
         contents:
           - 7_front_ends/cli.ipynb
           - 7_front_ends/commands.ipynb
+          - 7_front_ends/graph_commands.ipynb
           - 7_front_ends/options.ipynb
           - 7_front_ends/demo.ipynb
           - 7_front_ends/explorer.ipynb
           - 7_front_ends/plots.ipynb
+          - 7_front_ends/graph_plots.ipynb
           - 7_front_ends/lettering.ipynb
       - package.ipynb
       - main.ipynb

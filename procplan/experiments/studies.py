@@ -73,6 +73,7 @@ STUDIES = (
     "corpora",
     "protocols",
     "task-graph",
+    "prerequisites",
     "skip-plan",
     "language-first",
     "networks",

@@ -18,11 +18,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import accumulate
 from pathlib import Path
-from statistics import median
+from statistics import median, mode
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from ..core.data import Corpus, Procedure
 from ..core.queries import ResolvedQuery
+from .random_tasks import random_graph, recordings
 from .studies import Lab
 from ..inputs.corpora import load_corpus
 from ..methods.task_graph.task_graph import TaskGraph
@@ -144,5 +146,58 @@ def wide_task(lab: Lab) -> None:
 
     lab.once("wide", compute)
 
+# %% ../../nbs/6_experiments/study_scale.ipynb #088f9544
+def _one_task(ways: list[list[int]]) -> Corpus:
+    procedures = [
+        Procedure(f"v{n}", "task", tuple(f"step {step}" for step in way), split="test" if n % 10 < 3 else "train")
+        for n, way in enumerate(ways)
+    ]
+    return Corpus("synthetic", tuple(procedures))
 
-EXPERIMENTS = graph, growth, wide_task
+
+def _many_steps(size: int, videos: int) -> Iterator[Row]:
+    rng = random.Random(0)
+    corpus = _one_task([rng.choices(range(size), k=8) for _ in range(videos)])
+    start, goal, *include = corpus.train.steps[:10]
+    planner = TaskGraph().fit(corpus.train)
+    yield {
+        "steps": size,
+        "seconds_to_fit_and_score": _seconds(lambda: evaluate(TaskGraph().fit(corpus.train), corpus.test, 4)),
+        "seconds_to_include_eight": _seconds(lambda: planner.plan(start, goal, horizon=12, include=include)),
+    }
+
+
+def many_steps(lab: Lab) -> None:
+    for size in lab.some((20, 200, 2000)):
+        lab.once(size, partial(_many_steps, size, videos=10 if lab.quick else 1000))
+
+# %% ../../nbs/6_experiments/study_scale.ipynb #5cc88e23
+def _long_procedures(size: int, videos: int) -> Iterator[Row]:
+    rng = random.Random(0)
+    corpus = recordings(random_graph(size, rng), videos, rng)
+    start, goal = (mode(procedure.steps[end] for procedure in corpus.procedures) for end in (0, -1))
+    queries: dict[str, dict[str, Any]] = {
+        "the longest horizon": {"start": start, "goal": goal, "horizon": size},
+        "no horizon": {"start": start, "goal": goal},
+        "the whole procedure": {},
+    }
+    with TemporaryDirectory() as folder:
+        path = Path(folder) / "steps.csv"
+        rows = (f"{p.video},{p.task},{step}\n" for p in corpus.procedures for step in p.steps)
+        path.write_text("video,task,step\n" + "".join(rows), encoding="utf-8")
+        for name, query in queries.items():
+            flags = [f"--{key}={value}" for key, value in query.items()]
+            command = [sys.executable, "-m", "procplan", "plan", "--data", str(path), *flags]
+            run = partial(subprocess.run, command, check=True, capture_output=True)
+            yield {
+                "query": name,
+                "seconds": min(_seconds(run) for _ in range(3 if videos > 10 else 1)),
+                "peak_mb": _peak_mb(partial(TaskGraph().fit(corpus).plan, **query)),
+            }
+
+
+def long_procedures(lab: Lab) -> None:
+    lab.once("long", partial(_long_procedures, *((10, 10) if lab.quick else (100, 300))))
+
+
+EXPERIMENTS = graph, growth, wide_task, many_steps, long_procedures

@@ -60,6 +60,7 @@ LIMITS = {
     "length of a name": 1000,
     "number of steps in one task": 4000,
     "number of steps in a performance": 100_000,
+    "number of steps in a drawing": 400,
     "size of an annotation file in MB": 200,
     "size of a picture in megapixels": 150,
     "length of a video in hours": 24,  # a longer one has a broken clock, and would give a row for each second

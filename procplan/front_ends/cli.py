@@ -89,17 +89,31 @@ def _method_flags(parser: ArgumentParser, trains: bool = True) -> None:
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 
 # %% ../../nbs/7_front_ends/cli.ipynb #c9324089
+def _graph_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--graph", type=Path, metavar="FILE", help="prerequisites to keep, as `graph --json` writes")
+
+
+def _prerequisite_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--task", help="which task; `check` can work it out")
+    add("--model", metavar="DIR", help="a saved model, in the place of --data")
+    add("--draw", type=Path, metavar="FILE.png", help="draw the task's graph")
+    add("--split", choices=("train", "all"), help="what to learn from")
+    _graph_flag(parser)
+    _data_flags(parser)
+
+
 def _plan_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--start", help="the first step, or a picture, video or feature file")
-    add("--goal", help="the last step, or a file")
+    add("--start", help="the first step, or a picture, video or feature file; by default the beginning")
+    add("--goal", help="the last step, or a file; by default the end of the task")
     add("--queries", type=Path, metavar="FILE", help="one JSON query a line; - for standard input")
     add("--task", help="by default the planner works it out")
     add("--horizon", type=int, metavar="N", help="steps in the plan, with the first and last")
     add("--top", type=int, default=1, metavar="K", help="how many plans")
     for name, constraint in CONSTRAINTS.items():
         add(constraint.flag, dest=name, action="append", metavar="STEP", help=constraint.help)
-    add("--explain", action="store_true", help="how often each transition was seen")
+    add("--explain", action="store_true", help="what each step comes after and why, and how often it was seen")
     add("--marginals", action="store_true", help="the probability of each step at each position")
     add("--samples", type=_whole, metavar="N", help="draw N plans")
     add("--seed", type=_whole, default=0, help="of the samples")
@@ -108,6 +122,7 @@ def _plan_flags(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--model", metavar="DIR", help="a saved model, or a Hugging Face repository id")
     source.add_argument("--method", help="fit this, and not the task graph")
+    _graph_flag(parser)
     _method_flags(parser, trains=False)
     _data_flags(parser)
 
@@ -122,6 +137,7 @@ def _train_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint in --out")
     parser.add_argument("--keep-checkpoint", action="store_true", help="to go on for more epochs after the run is done")
     parser.add_argument("--split", choices=("train", "all"), help="what to fit on")
+    _graph_flag(parser)
     _method_flags(parser)
     _data_flags(parser)
 
@@ -137,6 +153,7 @@ def _evaluate_flags(parser: ArgumentParser) -> None:
     add("--top", type=int, default=1, metavar="K", help="above 1, also score the distribution over plans")
     add("--endpoints", type=Path, metavar="FILE", help="score on these queries, each with its 'true' plan")
     add("--predictions", type=Path, metavar="FILE", help="write each window's plan, as `score` reads it")
+    _graph_flag(parser)
     _method_flags(parser)
     _data_flags(parser)
 
@@ -167,7 +184,15 @@ def build_parser() -> ArgumentParser:
             flags(own)
         return own.add_argument
 
-    command("plan", "Plan the steps from a start to a goal.", _plan_flags)
+    command("plan", "Plan the steps from a start to a goal, or a whole procedure.", _plan_flags)
+    add = command("graph", "Show what must come before what.", _prerequisite_flags)
+    add("--mermaid", action="store_true", help="print a Mermaid flowchart")
+    add("--dot", action="store_true", help="print Graphviz's DOT")
+    add("--out", dest="out_file", type=Path, metavar="FILE", help="write .json, .mmd or .dot")
+    add = command("check", "Find the mistakes in the steps that somebody did.", _prerequisite_flags)
+    add("performance", nargs="*", metavar="STEP", help="the steps, in order")
+    add("--queries", type=Path, metavar="FILE", help="one JSON object of task and steps a line; - for standard input")
+    add("--online", action="store_true", help="judge each step from the earlier ones alone")
     command("train", "Fit a method and save it.", _train_flags, json=False)
     command("evaluate", "Score a model on the test split.", _evaluate_flags)
     add = command("score", "Score a file of predictions.", _protocol_flags)
@@ -175,7 +200,7 @@ def build_parser() -> ArgumentParser:
     add("--against", type=Path, metavar="FILE", help="paired difference from these predictions")
     command("benchmark", "Score methods on corpora, and print the table.", _benchmark_flags)
     add = command("study", "Make a study's stored results again.", json=False)
-    add("name", help="corpora, protocols, task-graph, skip-plan, language-first, failures, results or speed")
+    add("name", help="such as protocols, task-graph, prerequisites, results or speed")
     add("--only", metavar="EXPERIMENT", help="default: all of them", **_SEVERAL)
     add("--out", type=Path, default=Path("results"), metavar="DIR", help="resumes from the rows that are here")
     add = command("windows", "Print a corpus's windows, one JSON line each.", _data_flags, json=False)

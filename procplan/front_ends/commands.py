@@ -18,12 +18,13 @@ from typing import Any, cast
 from ..core.data import Protocol, check_horizon
 from ..core.metrics import Scores, compare, score
 from ..core.planners import Planner, is_main_process, load_planner, names_file
-from ..core.plans import Plans, join_steps
+from ..core.plans import Plan, Plans, join_steps
 from ..core.queries import CONSTRAINTS, Query
 from ..foundations.errors import InputError, escape_controls, log
 from ..foundations.registry import method_class
 from ..foundations.saved_format import check_destination
 from ..foundations.writing import check_writable, replace_text, replacing
+from .graph_commands import draw_to, run_check, run_graph  # noqa: F401
 from procplan.front_ends.options import (
     DATA_FLAGS,
     check_outputs,
@@ -38,6 +39,8 @@ from procplan.front_ends.options import (
 from ..inputs.corpora import describe
 from ..inputs.features.files import FEATURE_SUFFIXES
 from ..methods.pipeline import graph_of
+from ..methods.prerequisites.constrained import Constrained, prerequisites_of
+from ..methods.prerequisites.mistakes import Mistakes
 from ..scoring.evaluation import evaluate, evaluate_endpoints
 from ..scoring.exchange import read_predictions, read_queries
 
@@ -47,11 +50,19 @@ def _say(result: object) -> None:
         print(result)
 
 
+def _within_graph(planner: Any, args: Namespace) -> Any:
+    return Constrained(planner, args.graph) if args.graph else planner
+
+
+def _saved_model(args: Namespace) -> Any:
+    return _within_graph(load_planner(args.model).adjust(**settings_of(args)), args)
+
+
 def _new_model(method: str, args: Namespace) -> Any:
     from procplan.scoring.benchmark import takes_seed
 
     seed = given(args, "seed") if takes_seed(method) else {}
-    return method_class(method)(**seed | settings_of(args))
+    return _within_graph(method_class(method)(**seed | settings_of(args)), args)
 
 
 def _report(scores: Scores, args: Namespace) -> None:
@@ -64,17 +75,39 @@ _INSIGHTS = ("explain", "draw", "marginals", "samples")
 def _planner(args: Namespace) -> Any:
     if args.model:
         warn_unused(args, ("data", *DATA_FLAGS, "split", "split_seed"), "a saved model plans without its data")
-        return load_planner(args.model).adjust(**settings_of(args))
+        return _saved_model(args)
+    if args.graph and not args.data and not args.method:
+        return Constrained(None, args.graph)
     files = [end for end in (args.start, args.goal) if names_file(end)]
     has_pictures = any(not file.lower().endswith(FEATURE_SUFFIXES) for file in files)
     method = args.method or ("zero-shot" if has_pictures and not args.features else "task-graph")
-    planner = method_class(method)(**settings_of(args))
+    planner = _within_graph(method_class(method)(**settings_of(args)), args)
     return planner.fit(training_part(corpus_of(args), args.split), args.horizon)
+
+
+def _reasons(planner: Planner, plan: Plan) -> list[dict[str, Any]]:
+    prerequisites = prerequisites_of(planner)
+    if not prerequisites or (plan.task and plan.task not in prerequisites.tasks):
+        return []
+    return [reason._asdict() for reason in prerequisites.explain(plan.steps, plan.task)]
+
+
+def _graph_insights(planner: Planner, plans: Plans, args: Namespace) -> dict[str, Any]:
+    "For a plan that comes from the prerequisites, or is held to given ones."
+    if args.marginals or args.samples:
+        raise InputError("--marginals and --samples are the chain's, so they need --start and --goal, and no graph.")
+    if args.draw:
+        prerequisites = prerequisites_of(planner)
+        task = prerequisites.find_task(plans[0].task, plans[0].steps)
+        draw_to(args.draw, prerequisites[task], Mistakes((), task, plans[0].steps))
+    return {"reasons": _reasons(planner, plans[0])} if args.explain else {}
 
 
 def _insights(planner: Any, plans: Plans, args: Namespace, options: dict[str, Any]) -> dict[str, Any]:
     if not any(given(args, *_INSIGHTS).values()):
         return {}
+    if isinstance(planner, Constrained) or Query(args.start, args.goal).is_open:
+        return _graph_insights(planner, plans, args)
     if list(given(args, *_INSIGHTS)) == ["samples"] and hasattr(planner, "sample"):
         return {"samples": planner.sample(Query(args.start, args.goal, **options), args.samples, args.seed)}
     graph = graph_of(planner)
@@ -86,6 +119,7 @@ def _insights(planner: Any, plans: Plans, args: Namespace, options: dict[str, An
     extra: dict[str, Any] = {}
     if args.explain:
         extra["transitions"] = [transition._asdict() for transition in graph.explain(plans[0])]
+        extra["reasons"] = _reasons(planner, plans[0])
     if args.marginals or args.samples:
         posterior = planner.posterior(args.start, args.goal, **options)
     if args.marginals:
@@ -104,6 +138,8 @@ def _insight_lines(extra: dict[str, Any]) -> list[str]:
     lines = []
     for seen in extra.get("transitions", ()):
         lines.append(f"  {join_steps([seen['before'], seen['after']])}: seen {seen['seen']} of {seen['out_of']} times")
+    for reason in extra.get("reasons", ()):
+        lines.append(f"  {reason['step']}: after '{reason['after']}', because {reason['because']}")
     for position, chances in enumerate(extra.get("marginals", ()), 1):
         likely = sorted(chances, key=chances.get, reverse=True)[:5]
         lines.append(f"  step {position}: " + ", ".join(f"{step} {chances[step]:.0%}" for step in likely))
@@ -123,14 +159,14 @@ def _plan_file(args: Namespace, options: dict[str, Any]) -> None:
 
 
 def run_plan(args: Namespace) -> None:
-    if set(given(args, "start", "goal", "queries")) not in ({"start", "goal"}, {"queries"}):
+    if args.queries and given(args, "start", "goal"):
         raise InputError("Give --start and --goal, or else --queries.")
+    if not given(args, "start", "goal", "queries", "task", "done", "data", "model", "graph"):
+        raise InputError("Give --start and --goal, or --task for a whole procedure, or else --queries.")
     options = given(args, "task", "horizon", "top", *CONSTRAINTS)
     Query(args.start or "any", args.goal or "any", **options)  # refuses a bad horizon before any loading
     if args.queries:
         return _plan_file(args, options)
-    if args.draw and args.draw.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"--draw writes .png, .svg or .pdf, not {args.draw.name}.")
     check_outputs(args)
     planner = _planner(args)
     plans = planner.plan(args.start, args.goal, **options)
@@ -152,7 +188,7 @@ def run_train(args: Namespace) -> None:
     part = "the training split" if corpus.part == "train" else "all"
     _say(
         escape_controls(
-            f"Trained {model.name} on {part} of {corpus.name} ({len(corpus):,} procedures, "
+            f"Trained {args.method} on {part} of {corpus.name} ({len(corpus):,} procedures, "
             f"observed as {model.source}) and saved it in {args.out}."
         )
     )
@@ -183,12 +219,12 @@ def run_evaluate(args: Namespace) -> None:
     check_outputs(args)
     if args.model:
         warn_unused(args, ("seed",), "a saved model keeps the seed that it was trained with")
-        planner = load_planner(args.model).adjust(**settings_of(args))
+        planner = _saved_model(args)
     else:
         planner = _new_model(args.method, args)
     if not (args.model and args.endpoints):
         corpus = corpus_of(args, planner if args.model else None)
-        check_outputs(args, corpus)
+        check_outputs(args, corpus=corpus)
     if not args.model:
         planner.fit(corpus.train, args.horizon)
     if args.endpoints:

@@ -124,7 +124,7 @@ def settings_of(args: Namespace) -> dict[str, Any]:
 
 # %% ../../nbs/7_front_ends/options.ipynb #1d6984f8
 def _files_read(args: Namespace, origin: dict[str, Any], output: Path) -> list[Path]:
-    flags = given(args, "data", "train_list", "test_list", "queries", "endpoints", "plugin")
+    flags = given(args, "data", "train_list", "test_list", "queries", "endpoints", "plugin", "graph")
     names = [*flags.values(), *(origin.get(key) for key in ("source", "train_list", "test_list"))]
     names += filter(names_file, given(args, "start", "goal").values())
     files = [Path(name).expanduser() for name in names if name]
@@ -141,6 +141,9 @@ def _files_read(args: Namespace, origin: dict[str, Any], output: Path) -> list[P
 
 
 def check_outputs(args: Namespace, corpus: Corpus | None = None) -> None:
-    "Refuse a `--predictions` or `--draw` that would fail or do harm. `corpus` adds the files that a model remembers."
-    for output in given(args, "predictions", "draw").values():
+    "Refuse an output file that would fail or do harm. `corpus` adds the files that a model remembers."
+    draw = getattr(args, "draw", None)
+    if draw and draw.suffix.lower() not in (".png", ".svg", ".pdf"):
+        raise InputError(f"--draw writes .png, .svg or .pdf, not {draw.name}.")
+    for output in given(args, "predictions", "draw", "out_file").values():
         check_output(output, _files_read(args, corpus.origin if corpus else {}, output))

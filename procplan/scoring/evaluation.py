@@ -156,6 +156,8 @@ def evaluate(
 def _true_plan(query: Query, true: object, where: str) -> list[str]:
     if not isinstance(true, list) or not all(isinstance(step, str) for step in true):
         raise InputError(f'{where}: "true" must be a list of step names.')
+    if query.is_open:
+        raise InputError(f'{where}: give both "start" and "goal".')
     if query.horizon not in (None, len(true)):
         raise InputError(f'{where}: the horizon is {query.horizon}, but "true" has {len(true)} steps. Correct one.')
     return true

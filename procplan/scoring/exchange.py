@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from ..core.endpoints import OPEN
 from ..core.metrics import Prediction
 from ..core.queries import CONSTRAINTS, Query
 from ..foundations.errors import InputError, log
@@ -88,11 +89,14 @@ def _as_whole(value: Any) -> Any:
 
 def _query(record: dict[str, Any], defaults: dict[str, Any]) -> Query:
     for key in ("start", "goal"):
-        if not isinstance(record.get(key), str | dict):
+        if not isinstance(record.get(key), str | dict | None):
             raise InputError(f'"{key}" must be a step, a file\'s name or an object of weights.')
     options = {key: record[key] for key in _OPTIONS if record.get(key) not in (None, "")}
     numbers = {key: _as_whole(options[key]) for key in ("horizon", "top") if key in options}
-    return Query(record["start"], record["goal"], **defaults | options | numbers)
+    if not any((defaults | record).get(key) for key in ("start", "goal", "task", "done")):
+        raise InputError('give "start" and "goal", or "task" for a whole procedure.')
+    start, goal = (OPEN if record.get(key) is None else record[key] for key in ("start", "goal"))
+    return Query(start, goal, **defaults | options | numbers)
 
 
 def read_queries(path: Path, **defaults: Any) -> Iterator[tuple[Query | InputError, dict[str, Any]]]:

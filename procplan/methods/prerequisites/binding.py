@@ -20,8 +20,9 @@ from .step_graph import StepGraph
 def _task_by_steps(graph: StepGraph, vocabulary: Vocabulary) -> str | None:
     steps = Matcher(graph.nodes_of)
     shared = {task: sum(steps.exact(step) is not None for step in own) for task, own in vocabulary.tasks.items()}
-    best = [task for task in shared if shared[task] == max(shared.values())]
-    return best[0] if len(best) == 1 and 2 * shared[best[0]] >= len(graph.nodes_of) else None
+    most = max(shared.values())
+    best = [task for task in shared if shared[task] == most]
+    return best[0] if len(best) == 1 and 2 * most >= len(graph.nodes_of) else None
 
 
 def _respelled(graph: StepGraph, task: str, steps: Sequence[str], warn: bool) -> StepGraph:
@@ -53,8 +54,9 @@ def bind_graphs(graphs: Sequence[StepGraph], vocabulary: Vocabulary, warn: bool 
     "The graphs of a model's tasks, each with just that task's steps."
     known = Matcher(vocabulary.tasks, "task")
     tasks = [known.exact(graph.task) for graph in graphs]
-    if tasks == [None]:
-        tasks = [_task_by_steps(graphs[0], vocabulary)]
+    if tasks.count(None) == 1:
+        by_steps = _task_by_steps(graphs[tasks.index(None)], vocabulary)
+        tasks[tasks.index(None)] = None if by_steps in tasks else by_steps
     others = listed((graph.task for graph, task in zip(graphs, tasks, strict=True) if not task), 5)
     if not any(tasks):
         raise InputError(f"The graph is of {others}, and the data's tasks are {listed(vocabulary.tasks, 5)}.")

@@ -91,6 +91,9 @@ def learn_graph(task: str, tally: Tally, prior: GraphPrior) -> StepGraph:
     return StepGraph(task, tally.nodes, edges, optional_nodes(tally), repeats, undone_by, tally)
 
 # %% ../../../nbs/4_methods/prerequisites/learning.ipynb #576ed8c2
+_FIRMLY_ONCE = 0.97
+
+
 def firm_graph(task: str, tally: Tally) -> StepGraph:
     "The graph of the rules whose evidence is strong."
     parents, _ = parents_and_ancestors(column_masks(np.triu(succession(tally.before, tally.before.T) >= FIRM, 1)))
@@ -98,5 +101,5 @@ def firm_graph(task: str, tally: Tally) -> StepGraph:
         (tally.nodes[parent], node) for node, own in zip(tally.nodes, parents, strict=True) for parent in members(own)
     ]
     optional = [node for node in tally.nodes if tally.need(node).confidence < FIRM]
-    repeats = [node for node in tally.nodes if tally.once(node).confidence < FIRM]
+    repeats = [node for node in tally.nodes if tally.once(node).confidence < _FIRMLY_ONCE]
     return StepGraph(task, tally.nodes, edges, optional, repeats, tally=tally)

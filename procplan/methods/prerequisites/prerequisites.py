@@ -8,6 +8,7 @@ __all__ = ['Reason', 'Prerequisites', 'find_task', 'form_of', 'as_text']
 # %% ../../../nbs/4_methods/prerequisites/prerequisites.ipynb #792ca892
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,6 +68,15 @@ class Prerequisites:
     def load(cls, path: str | Path) -> "Prerequisites":
         "The graphs in a JSON file, or in a folder of them."
         return cls.of(read_graphs(Path(path).expanduser()))
+
+    def with_graphs(self, graphs: Iterable[StepGraph]) -> "Prerequisites":
+        "These prerequisites, with some tasks' graphs replaced."
+        given = Prerequisites.of(graphs)
+        merged = copy(self)
+        merged.steps = self.steps | given.steps
+        merged._rules = self._rules | given._rules
+        merged._firm_rules = self._firm_rules | given._rules
+        return merged
 
     @property
     def tasks(self) -> list[str]:
@@ -184,13 +194,13 @@ def form_of(path: Path) -> str:
     return _FORMS[path.suffix.lower()]
 
 
-def as_text(prerequisites: Prerequisites, form: str) -> str:
+def as_text(prerequisites: Prerequisites, form: str, ascii_only: bool = False) -> str:
     "The graphs as `json` with one step or edge a line, as `mermaid` or as `dot`."
     if form != "json":
         return as_mermaid(prerequisites) if form == "mermaid" else as_dot(prerequisites)
 
     def one_line(value: object) -> str:
-        return json.dumps(value, ensure_ascii=False)
+        return json.dumps(value, ensure_ascii=ascii_only)
 
     def entry(key: str, value: object) -> str:
         if not isinstance(value, list) or not value:

@@ -15,7 +15,7 @@ from ...core.endpoints import OPEN, Step, best_guess
 from ...core.plans import Plan, Plans
 from ...core.queries import Query, TextQuery
 from ...foundations.errors import InputError
-from .beam import INEXACT, Move, beam_width, search
+from .beam import INEXACT, Move, search
 from .demonstrations import Tally
 from .progress import Progress, Rules
 from .step_graph import Mask, StepGraph, mask_of, members
@@ -113,7 +113,8 @@ class _Orders:
         left = list(members((wanted or at_the_end) | self._to_redo(progress, wanted or at_the_end)))
         allowed = [node for node in left if self.rules.allows(progress, node)]
         scores = self.log_q[allowed][:, left].sum(1)
-        for node, log_p in zip(allowed, (scores - np.logaddexp.reduce(scores)).tolist(), strict=True):
+        log_ps = dict(zip(allowed, (scores - np.logaddexp.reduce(scores)).tolist(), strict=True))
+        for node, log_p in sorted(log_ps.items(), key=lambda item: -item[1]):
             still_wanted = wanted & ~(1 << node)
             is_last = not still_wanted if self.goal is None else not wanted and node == self.goal
             yield Move(
@@ -181,7 +182,7 @@ def plan_route(
         return Plans([Plan(facts, 1.0, graph.task)], ["Nothing is left to do."])
 
     orders = _Orders(rules, habits, goal, _nodes(graph, query.avoid))
-    found = search((progress, wanted), orders.moves, query.top, beam_width(wanted.bit_count()))
+    found = search((progress, wanted), orders.moves, query.top, wanted.bit_count())
     if not found.plans:
         raise InputError(f"No order of the steps of '{graph.task}' keeps its graph: some undo what others need.")
     plans = Plans(Plan((*facts, *steps), min(1.0, math.exp(log_p)), graph.task) for log_p, steps in found.plans)

@@ -22,10 +22,10 @@ from .step_graph import column_masks, members, parents_and_ancestors
 class GraphPrior(Settings):
     "What a graph is expected to be like, before any recording."
 
-    edge_cost: float = 2.0
+    edge_cost: float = 1.5
     dead_end_cost: float = 3.0
-    same_verb_cost: float = 2.5
-    shared_word_bonus: float = 3.0  # for a word that only the two steps have; less for a commoner one
+    same_verb_cost: float = 3.5
+    shared_word_bonus: float = 4.0  # for a word that only the two steps have; less for a commoner one
 
 
 _FILLERS = {"and", "the", "into", "with", "them", "for", "some", "from", "over", "until", "then", "time"}
@@ -116,7 +116,7 @@ class _Climb:
 
 # %% ../../../nbs/4_methods/prerequisites/structure.ipynb #d7f69ca1
 STARTS = [(0.0, 0.02), (0.2, 0.4)]  # the share of recordings that may break an edge, and the share that are careless
-_HOPELESS = 20.0  # nats for each node, behind the best start
+_MANY_RECORDINGS = 100
 _MOST_SWEEPS = 6
 
 
@@ -130,9 +130,12 @@ def learn_edges(tally: Tally, prior: GraphPrior) -> list[tuple[Node, Node]]:
         _Climb(tally, possible & (broken <= tolerance * (kept + broken)), careless, prior, log_priors)
         for tolerance, careless in STARTS
     ]
-    hopeless = max(climb.score() for climb in climbs) - _HOPELESS * len(tally.nodes)
+    sweeps = _MOST_SWEEPS
+    if len(tally.places) >= _MANY_RECORDINGS:
+        climbs = [max(climbs, key=_Climb.score)]
+        sweeps = 1
     for climb in climbs:
-        for _ in range(_MOST_SWEEPS if climb.score() > hopeless else 0):
+        for _ in range(sweeps):
             changes = [climb.improve(node, own) for node, own in candidates.items()]
             if not any(changes):
                 break

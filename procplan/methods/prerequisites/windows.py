@@ -13,7 +13,7 @@ import numpy as np
 
 from ...core.plans import Plan, Plans
 from ...core.queries import Query, TextQuery
-from .beam import INEXACT, Move, beam_width, search
+from .beam import INEXACT, Move, search
 from .progress import Progress, Rules
 from .routes import first_progress
 from ..task_graph.lattice import log_max
@@ -54,7 +54,7 @@ class _Windows:
         progress, context, missing = state
         is_last = position == self.lattice.horizon - 1
         scores = self.lattice.step_scores(position, context, missing, log_max)  # (steps,)
-        for step in np.flatnonzero(scores > -np.inf).tolist():
+        for step in np.argsort(-scores, kind="stable")[: np.sum(scores > -np.inf)].tolist():
             for after in self.rules.take(progress, self.steps[step], is_fact=position < self.lattice.known):
                 if self._is_dead_end(after, position):
                     continue
@@ -73,7 +73,7 @@ def best_windows(rules: Rules, query: TextQuery, posterior: Posterior) -> Plans:
     task = rules.graph.task
     [part] = [part for part in posterior.parts if part.task.name == task]
     first = (first_progress(rules, query), 0, part.lattice.completions.all_missing)
-    found = search(first, _Windows(rules, part).moves, query.top, beam_width(len(part.task.steps)))
+    found = search(first, _Windows(rules, part).moves, query.top, posterior.horizon)
 
     seen = (tuple(part.task.steps[step] for step in path) for path in part.paths[np.argsort(-part.log_whole)].tolist())
     candidates = list(islice((steps for steps in seen if keeps_window(rules, query, steps)), query.top))
