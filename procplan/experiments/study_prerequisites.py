@@ -21,6 +21,7 @@ from ..core.planners import Planner
 from .random_tasks import random_graph, recordings
 from .studies import Lab
 from ..foundations.matching import name_key
+from ..inputs.datasets import tagged_steps
 from ..inputs.downloads import benchmark_folder
 from ..methods.prerequisites.constrained import Constrained
 from ..methods.prerequisites.demonstrations import Tally, demonstrations_of
@@ -60,6 +61,7 @@ def always_before(corpus: Corpus) -> Prerequisites:
 class _Recipes(NamedTuple):
     corpus: Corpus
     truth: dict[str, StepGraph]
+    faulty: set[str]  # the recordings that have either tag
 
     def only(self, keep: Callable[[Procedure], object]) -> Corpus:
         return replace(self.corpus, procedures=tuple(filter(keep, self.corpus.procedures)))
@@ -73,11 +75,14 @@ class _Recipes(NamedTuple):
 def _recipes(lab: Lab) -> _Recipes:
     corpus = lab.corpus("captaincook4d")
     if lab.quick:
-        return _Recipes(corpus, {graph.task: graph for graph in Prerequisites().fit(corpus)})
-    graphs = {name_key(g.task): g for g in Prerequisites.load(benchmark_folder("captaincook4d") / "task_graphs")}
+        return _Recipes(corpus, {graph.task: graph for graph in Prerequisites().fit(corpus)}, set())
+    folder = benchmark_folder("captaincook4d")
+    graphs = {name_key(graph.task): graph for graph in Prerequisites.load(folder / "task_graphs")}
     truth = {task: graphs[name_key(task)] for task in corpus.tasks}
     truth = {task: StepGraph(task, g.steps, g.edges) for task, g in truth.items() if len(g.nodes_of) == len(g.steps)}
-    return _Recipes(replace(corpus, procedures=tuple(p for p in corpus.procedures if p.task in truth)), truth)
+    procedures = tuple(p for p in corpus.procedures if p.task in truth)
+    faulty = {video for video, _, _ in tagged_steps(folder, "Order Error", "Missing Step")}
+    return _Recipes(replace(corpus, procedures=procedures), truth, faulty)
 
 
 def _unmarked(corpus: Corpus) -> Corpus:
@@ -96,8 +101,12 @@ _PARTS = ["first_six", "other_fifteen", "all"]
 
 # %% ../../nbs/6_experiments/study_prerequisites.ipynb #ff0f24de
 def _edge_rows(recipes: _Recipes) -> Iterator[Row]:
-    faultless = recipes.only(lambda procedure: not procedure.misplaced and not procedure.skipped)
-    sources = {"faultless": faultless, "all, unmarked": _unmarked(recipes.corpus), "all, marked": recipes.corpus}
+    faultless = recipes.only(lambda procedure: procedure.video not in recipes.faulty)
+    sources = {
+        "faultless": _unmarked(faultless),
+        "all, unmarked": _unmarked(recipes.corpus),
+        "all, marked": recipes.corpus,
+    }
     no_names = Prerequisites(shared_word_bonus=0, same_verb_cost=0)
     learners = {"always seen before": always_before, "procplan": Prerequisites().fit, "without the names": no_names.fit}
     for source, corpus in sources.items():
@@ -125,7 +134,7 @@ def _plan_rows(recipes: _Recipes) -> Iterator[Row]:
         kept = {task: is_executable(steps, recipes.truth[task]) for task, steps in plans.items()}
         yield {"query": f"{len(kept)} whole procedures", "method": method} | recipes.by_part(partial(_sum_of, kept))
 
-    faultless = [p for p in recipes.corpus.test.procedures if not p.misplaced and not p.skipped]
+    faultless = [p for p in recipes.corpus.test.procedures if p.video not in recipes.faulty]
     for method, planner in planners.items():
         counts = dict.fromkeys(recipes.truth, 0)
         for p in faultless:

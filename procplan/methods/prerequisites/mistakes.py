@@ -57,7 +57,7 @@ class Checker:
         self.progress = rules.with_past_known(rules.beginning())
         self.matcher = Matcher(self.graph.nodes_of)
         self.steps: list[Step] = []
-        self.first_index: dict[int, int] = {}  # of each node that is done
+        self.nodes: list[int | None] = []  # of each step; an unknown one has none
         self.found_undone: set[int] = set()  # the indices of the steps that needed something undone
 
     def add(self, text: str) -> Mistake | None:
@@ -66,10 +66,11 @@ class Checker:
         index = len(self.steps)
         self.steps.append(step)
         if step not in self.graph.nodes_of:
+            self.nodes.append(None)
             return _unknown(self.graph, step, index)
         node = self.rules.node_of(self.progress, step)
         mistake = self._judge(node, index)
-        self.first_index.setdefault(node, index)
+        self.nodes.append(node)
         self.progress = self.rules.after(self.progress, node)
         return mistake
 
@@ -148,11 +149,17 @@ def find_mistakes(rules: Rules, steps: Iterable[str], online: bool = False) -> M
     if online:
         return Mistakes(filter(None, verdicts), graph.task, checker.steps)
 
+    mistakes: list[Mistake | None] = []
     earlier = 0
-    for node, index in checker.first_index.items():
+    for index, (node, verdict) in enumerate(zip(checker.nodes, verdicts, strict=True)):
+        stands = verdict if verdict and (verdict.kind != "order" or index in checker.found_undone) else None
+        mistakes.append(stands)
+        if node is None:
+            continue
         later = checker.progress.done & ~earlier
-        swapped = _surest([*_too_early(graph, node, index, later), *_too_late(graph, node, index, earlier)])
-        verdicts[index] = swapped or (verdicts[index] if index in checker.found_undone else None)
+        passed = 0 if earlier >> node & 1 else earlier
+        if index not in checker.found_undone:
+            mistakes.append(_surest([*_too_early(graph, node, index, later), *_too_late(graph, node, index, passed)]))
         earlier |= 1 << node
     skipped = [_skipped(graph, node) for node in members(rules.everything & ~rules.optional & ~checker.progress.done)]
-    return Mistakes([*filter(None, verdicts), *skipped], graph.task, checker.steps)
+    return Mistakes([*filter(None, mistakes), *skipped], graph.task, checker.steps)
