@@ -99,7 +99,7 @@ def test_samples_follow_the_probabilities():
 @pytest.mark.parametrize("done", [[], ["c"], ["b", "b"]])
 def test_the_chosen_horizon_is_the_heaviest(done):
     totals = {t: sum(enumerate_plans(DATA, GRAPH.config, "a", "d", "x", t, done, [], []).values()) for t in range(2, 6)}
-    assert len(GRAPH.plan("a", "d", task="x", done=done)[0].steps) == max(totals, key=totals.get)
+    assert GRAPH.posterior("a", "d", task="x", done=done).horizon == max(totals, key=totals.get)
 
 
 def test_a_wide_task_keeps_only_the_contexts_that_fit(monkeypatch):

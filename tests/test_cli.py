@@ -42,7 +42,7 @@ def test_queries_go_on_past_a_bad_one(cli, tmp_path):
 @pytest.mark.parametrize(
     "line, message",
     [
-        ("plan --start 'pour milk'", "--goal"),
+        ("plan --start 'pour milk'", "Name the task"),
         (f"{PANCAKES} --horizon 1", "from 2"),
         (f"{PANCAKES} --horizon 100000", "the limit is 100"),
         (f"{PANCAKES} --top 100000", "the limit is 1000"),

@@ -92,7 +92,7 @@ def test_pinned_files_in_subfolders(server, tmp_path, monkeypatch):
     contents = [{"1_1": recording}, {"train": [], "val": ["1_1"], "test": []}, []]
     folder = tmp_path / "published"
     for name, content in zip(SOURCES["captaincook4d"].splits, contents, strict=True):
-        (folder / name).parent.mkdir(parents=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(json.dumps(content))
     pinned = {name: file_digest(folder / name) for name in SOURCES["captaincook4d"].splits}
     url = f"http://127.0.0.1:{server.server_port}/published"

@@ -21,6 +21,7 @@ from .structure import GraphPrior, learn_edges
 # %% ../../../nbs/4_methods/prerequisites/learning.ipynb #f98d16f2
 _FORGOTTEN = {"alone": 0.05, "among others": 0.2}  # the chance that a needed step is missing
 _AGAINST_OPTIONAL = 10.0
+_NOTABLE_SHARE = 0.15  # what fewer of the recordings do is a mistake, however many there are
 
 
 def optional_nodes(tally: Tally) -> list[Node]:
@@ -35,17 +36,17 @@ def optional_nodes(tally: Tally) -> list[Node]:
     if_needed = np.log(np.where(missing, forgotten, 1 - forgotten)).sum(0)  # (nodes,)
     # With a uniform prior on the rate, every count is as likely as any other, and so is every pattern with that count.
     if_optional = np.array([-math.log((recordings + 1) * math.comb(recordings, k)) for k in times_missing.tolist()])
-    is_optional = is_rare | (if_optional > if_needed + math.log(_AGAINST_OPTIONAL))
+    is_missed_often = times_missing > np.maximum(forgotten.sum(0), _NOTABLE_SHARE * recordings)
+    is_optional = is_rare | (is_missed_often & (if_optional > if_needed + math.log(_AGAINST_OPTIONAL)))
     return [tally.nodes[number] for number in np.flatnonzero(is_optional)]
 
 # %% ../../../nbs/4_methods/prerequisites/learning.ipynb #1818c3fd
 FIRM = 0.9  # the confidence from which a rule's evidence is strong
-_REPEATING_SHARE = 0.15
 
 
 def repeated_nodes(tally: Tally) -> list[Node]:
     "The nodes that two or more recordings, and not too small a share, do again."
-    return [node for node, again in tally.again.items() if again >= max(2, _REPEATING_SHARE * tally.need(node).kept)]
+    return [node for node, again in tally.again.items() if again >= max(2, _NOTABLE_SHARE * tally.need(node).kept)]
 
 
 def _gaps(tally: Tally, step: Step) -> Iterator[set[Step]]:

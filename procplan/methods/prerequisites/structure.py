@@ -116,7 +116,7 @@ class _Climb:
 
 # %% ../../../nbs/4_methods/prerequisites/structure.ipynb #d7f69ca1
 STARTS = [(0.0, 0.02), (0.2, 0.4)]  # the share of recordings that may break an edge, and the share that are careless
-_MANY_RECORDINGS = 100
+_COSTLY_SWEEP = 2_000_000  # pairs of steps within a recording: 200 recordings of 100 steps
 _MOST_SWEEPS = 6
 
 
@@ -131,7 +131,7 @@ def learn_edges(tally: Tally, prior: GraphPrior) -> list[tuple[Node, Node]]:
         for tolerance, careless in STARTS
     ]
     sweeps = _MOST_SWEEPS
-    if len(tally.places) >= _MANY_RECORDINGS:
+    if np.sum((tally.places != ABSENT).sum(1) ** 2) >= _COSTLY_SWEEP:
         climbs = [max(climbs, key=_Climb.score)]
         sweeps = 1
     for climb in climbs:
