@@ -43,7 +43,7 @@ site-test: docs  ## Check the site's links, and its pages in Chromium
 	$(BIN)/pytest -q tests/test_site.py
 
 results: $(READY)  ## Fill in any stored result that is missing; needs PROCPLAN_DATA
-	for study in corpora protocols task-graph prerequisites skip-plan language-first networks failures results; do \
+	for study in corpora protocols task-graph prerequisites following skip-plan language-first networks failures results; do \
 		$(BIN)/procplan study $$study || exit; done
 
 bench: $(READY)  ## Measure speed again, into results/speed.jsonl

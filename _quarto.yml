@@ -34,6 +34,8 @@ website:
           - tutorials/skip_plan_gpu.ipynb
           - tutorials/language_first_gpu.ipynb
           - tutorials/own_data.ipynb
+          - tutorials/follow_a_video.ipynb
+          - tutorials/watch_a_run.ipynb
           - tutorials/own_method.ipynb
       - section: Foundations
         contents:
@@ -62,6 +64,7 @@ website:
           - 1_core/overlap.ipynb
           - 1_core/metrics.ipynb
           - 1_core/calibration.ipynb
+          - 1_core/segment_metrics.ipynb
       - section: Inputs
         contents:
           - 2_inputs/corpora.ipynb
@@ -70,6 +73,7 @@ website:
           - 2_inputs/downloads.ipynb
           - 2_inputs/starter.ipynb
           - 2_inputs/observing.ipynb
+          - 2_inputs/streams.ipynb
           - section: Labels
             contents:
               - 2_inputs/labels/readers.ipynb
@@ -95,8 +99,10 @@ website:
               - 2_inputs/features/pickles.ipynb
               - 2_inputs/features/locating.ipynb
               - 2_inputs/features/timing.ipynb
+              - 2_inputs/features/timelines.ipynb
               - 2_inputs/features/caching.ipynb
               - 2_inputs/features/simulated.ipynb
+              - 2_inputs/features/simulated_videos.ipynb
               - 2_inputs/features/blurring.ipynb
           - section: Pictures
             contents:
@@ -104,6 +110,7 @@ website:
               - 2_inputs/pictures/frames.ipynb
               - 2_inputs/pictures/video_files.ipynb
               - 2_inputs/pictures/videos.ipynb
+              - 2_inputs/pictures/encoding.ipynb
       - section: Learning
         contents:
           - 3_learning/network_planners.ipynb
@@ -173,6 +180,16 @@ website:
               - 4_methods/prerequisites/binding.ipynb
               - 4_methods/prerequisites/constrained.ipynb
               - 4_methods/prerequisites/mistakes.ipynb
+          - section: Following a video
+            contents:
+              - 4_methods/following/index.ipynb
+              - 4_methods/following/next_step.ipynb
+              - 4_methods/following/forecast.ipynb
+              - 4_methods/following/anticipation.ipynb
+              - 4_methods/following/frame_reader.ipynb
+              - 4_methods/following/belief.ipynb
+              - 4_methods/following/follower.ipynb
+              - 4_methods/following/segmenting.ipynb
           - section: Diffusion
             contents:
               - 4_methods/diffusion/diffusion.ipynb
@@ -191,6 +208,7 @@ website:
       - section: Scoring
         contents:
           - 5_scoring/evaluation.ipynb
+          - 5_scoring/whole_videos.ipynb
           - 5_scoring/exchange.ipynb
           - 5_scoring/contract.ipynb
           - 5_scoring/benchmark.ipynb
@@ -204,6 +222,7 @@ website:
           - 6_experiments/study_task_graph.ipynb
           - 6_experiments/study_prerequisites.ipynb
           - 6_experiments/random_tasks.ipynb
+          - 6_experiments/study_following.ipynb
           - 6_experiments/study_skip_plan.ipynb
           - 6_experiments/study_language_first.ipynb
           - 6_experiments/study_networks.ipynb
@@ -220,11 +239,14 @@ website:
           - 7_front_ends/cli.ipynb
           - 7_front_ends/commands.ipynb
           - 7_front_ends/graph_commands.ipynb
+          - 7_front_ends/video_commands.ipynb
           - 7_front_ends/options.ipynb
           - 7_front_ends/demo.ipynb
           - 7_front_ends/explorer.ipynb
           - 7_front_ends/plots.ipynb
           - 7_front_ends/graph_plots.ipynb
+          - 7_front_ends/timeline_plots.ipynb
+          - 7_front_ends/scrubber.ipynb
           - 7_front_ends/lettering.ipynb
       - package.ipynb
       - main.ipynb

@@ -4,11 +4,11 @@
 
 # %% auto #0
 __all__ = ['Corpus', 'CountTable', 'DiffusionPlanner', 'DoubleRetrieval', 'Ensemble', 'FirstOrderChain', 'InputError',
-           'LMPlanner', 'LanguageFirst', 'Constrained', 'Prerequisites', 'StepGraph', 'LinearProbe', 'NearestNeighbour',
-           'NetworkPlanner', 'Perceiver', 'Pipeline', 'Plan', 'Planner', 'Plans', 'Prediction', 'Procedure', 'Protocol',
-           'Query', 'RandomPlanner', 'ResolvedQuery', 'Scores', 'SkipPlan', 'TaskGraph', 'ViterbiPlanner', 'Window',
-           'WindowObjective', 'ZeroShot', 'check_planner', 'compare', 'describe', 'evaluate', 'load_corpus',
-           'load_planner', 'register', 'score']
+           'LMPlanner', 'LanguageFirst', 'Constrained', 'Prerequisites', 'StepGraph', 'Follower', 'segment',
+           'evaluate_segments', 'LinearProbe', 'NearestNeighbour', 'NetworkPlanner', 'Perceiver', 'Pipeline', 'Plan',
+           'Planner', 'Plans', 'Prediction', 'Procedure', 'Protocol', 'Query', 'RandomPlanner', 'ResolvedQuery',
+           'Scores', 'SkipPlan', 'TaskGraph', 'ViterbiPlanner', 'Window', 'WindowObjective', 'ZeroShot',
+           'check_planner', 'compare', 'describe', 'evaluate', 'load_corpus', 'load_planner', 'register', 'score']
 
 # %% ../nbs/package.ipynb #d9e50799
 import importlib
@@ -32,6 +32,8 @@ if TYPE_CHECKING:
     from procplan.methods.baselines import CountTable, FirstOrderChain, NearestNeighbour, RandomPlanner
     from procplan.methods.diffusion.diffusion import DiffusionPlanner
     from procplan.methods.ensemble import Ensemble
+    from procplan.methods.following.follower import Follower
+    from procplan.methods.following.segmenting import segment
     from procplan.methods.language_first.language_first import LanguageFirst
     from procplan.methods.language_first.lm_planner import LMPlanner
     from procplan.methods.language_first.retrieval import DoubleRetrieval
@@ -46,11 +48,13 @@ if TYPE_CHECKING:
     from procplan.methods.zero_shot import ZeroShot
     from procplan.scoring.contract import check_planner
     from procplan.scoring.evaluation import evaluate
+    from procplan.scoring.whole_videos import evaluate_segments
 
 # %% ../nbs/package.ipynb #d3c0b49f
 _all_ = [
     "Corpus", "CountTable", "DiffusionPlanner", "DoubleRetrieval", "Ensemble", "FirstOrderChain", "InputError",
     "LMPlanner", "LanguageFirst", "Constrained", "Prerequisites", "StepGraph",
+    "Follower", "segment", "evaluate_segments",
     "LinearProbe", "NearestNeighbour", "NetworkPlanner", "Perceiver", "Pipeline", "Plan", "Planner", "Plans",
     "Prediction", "Procedure", "Protocol", "Query", "RandomPlanner", "ResolvedQuery", "Scores", "SkipPlan", "TaskGraph",
     "ViterbiPlanner", "Window", "WindowObjective", "ZeroShot",
@@ -78,6 +82,9 @@ _HOMES = {
     "methods.prerequisites.constrained": "Constrained",
     "methods.prerequisites.prerequisites": "Prerequisites",
     "methods.prerequisites.step_graph": "StepGraph",
+    "methods.following.follower": "Follower",
+    "methods.following.segmenting": "segment",
+    "scoring.whole_videos": "evaluate_segments",
     "methods.probe": "LinearProbe",
     "methods.skip_plan.skip_plan": "SkipPlan",
     "methods.task_graph.task_graph": "TaskGraph",

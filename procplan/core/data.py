@@ -16,6 +16,8 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal
 
+import numpy as np
+
 from .endpoints import Endpoint
 from ..foundations.errors import InputError, check_limit
 from ..foundations.settings import Settings
@@ -159,10 +161,15 @@ class Observations(ABC):
     origin: dict[str, Any]  # the arguments of `load_corpus` that give these observations again
     encoder: str | None = None  # the model that made the features, where that is known
     digest: str = ""  # changes when the observations do
+    has_timelines: bool = False
 
     def covers(self, procedure: Procedure) -> bool:
         "Whether this procedure's video is at hand."
         return True
+
+    def timeline(self, procedure: Procedure) -> tuple[np.ndarray, np.ndarray]:  # (seconds, width) and (steps, 2)
+        "A whole video as a row a second, and each step's start and end in seconds."
+        raise InputError(f"These observations are {self.source}, and this needs whole videos: --features or --videos.")
 
     @abstractmethod
     def pair(self, window: Window) -> tuple[Endpoint, Endpoint]:

@@ -50,7 +50,8 @@ def kind_of(end: GivenEndpoint) -> Kind:
     "Whether an endpoint is text, features or pictures."
     if isinstance(end, str | Mapping):
         return "text"
-    return "features" if hasattr(end, "shape") else "pictures"
+    is_frame = len(getattr(end, "shape", ())) == 3 and end.shape[2] in (3, 4)  # type: ignore[union-attr]
+    return "features" if hasattr(end, "shape") and not is_frame else "pictures"
 
 # %% ../../nbs/1_core/endpoints.ipynb #55b03629
 def names_file(end: object) -> bool:

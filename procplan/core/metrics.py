@@ -141,6 +141,7 @@ class Scores:
 
         digest = stable_hash(sorted(str((p.video, list(p.true))) for p in self.predictions))
         parts = {"data": f"{digest:016x}"[:8], **self.protocol.to_dict(), "obs": self.source, "told": self.told}
+        parts |= {key: self.details[key] for key in ("history", "next") if key in self.details}
         if self.details.get("windows_seen_in_training"):
             parts["leak"] = "trained-on-scored-windows"
         return "|".join(f"{key}:{value}" for key, value in (parts | {"v": version("procplan")}).items())

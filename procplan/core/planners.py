@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .data import Corpus
 from .endpoints import OPEN, GivenEndpoint, Kind, Reading, best_guess, kind_of, names_file  # noqa: F401
 from .models import Model, from_state, load_planner  # noqa: F401
 from .overlap import video_marks  # noqa: F401
@@ -60,6 +61,10 @@ class Planner(Model, ABC):
         "Answer many queries; a method that gains from batches overrides this."
         return each_answer(self.answer, queries)
 
+    def as_seen(self, corpus: Corpus) -> Corpus:
+        "A corpus with its observations as this planner takes them."
+        return corpus
+
     def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float] | None:
         "The probability of each given plan, where the method can say."
         return None
@@ -99,11 +104,14 @@ class Planner(Model, ABC):
         task: str | None = None,
         horizon: int | None = None,  # The number of steps, with the first and the last
         top: int = 1,  # How many plans
+        next: int | None = None,  # With a `history`: how many steps to plan after it
         **constraints: Iterable[str],  # Any constraint of `Query`, as a step or a list of steps
     ) -> Plans:
         "Ranked plans from `start` to `goal`."
         self.require_fitted()
-        [plans] = self.plan_all([make_query(start, goal, task=task, horizon=horizon, top=top, **constraints)])
+        [plans] = self.plan_all(
+            [make_query(start, goal, task=task, horizon=horizon, top=top, next=next, **constraints)]
+        )
         if plans.error:
             raise InputError(plans.error)
         return plans
@@ -126,7 +134,9 @@ _list_constraints(Planner.plan)
 
 # %% ../../nbs/1_core/planners.ipynb #386c2bd3
 def _check_honoured(planner: Planner, query: Query) -> None:
-    if query.is_open and "open ends" not in planner.abilities:
+    if query.next and "next" not in planner.abilities:
+        raise InputError(f"{planner.name} can't plan the next steps with no goal. The task-graph and lm methods can.")
+    if query.is_open and not query.next and "open ends" not in planner.abilities:
         raise InputError(
             f"{planner.name} needs a start and a goal. The task-graph method doesn't, nor any with a graph."
         )

@@ -8,7 +8,7 @@ __all__ = ['join_steps', 'Plan', 'Plans', 'Query', 'check_constraints']
 # %% ../../nbs/1_core/plans.ipynb #4a3c9a5a
 import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
@@ -32,6 +32,7 @@ class Plan:
     steps: tuple[str, ...]
     probability: float | None = None
     task: str | None = None
+    ends: bool = field(default=False, repr=False)  # the task is over after these steps, so there are fewer than asked
 
 
 class Plans(list[Plan]):
@@ -41,22 +42,27 @@ class Plans(list[Plan]):
         super().__init__(plans)
         self.notes = list(notes)
         self.error = error
+        self.end_probability = getattr(plans, "end_probability", None)  # that no step follows a history
 
     def to_dict(self) -> dict[str, Any]:
         "The form that `--json` prints."
         plans = [{"steps": list(plan.steps), "probability": plan.probability, "task": plan.task} for plan in self]
-        remarks = {"notes": self.notes, "error": self.error}
+        for record, plan in zip(plans, self, strict=True):
+            record |= {"ends": True} if plan.ends else {}
+        remarks = {"end_probability": self.end_probability, "notes": self.notes, "error": self.error}
         return {"plans": plans} | {key: value for key, value in remarks.items() if value}
 
     @property
     def _remarks(self) -> list[str]:
-        return [*self.notes, self.error] if self.error else self.notes
+        may_be_over = (self.end_probability or 0) >= 0.2 and not (self and self[0].ends and not self[0].steps)
+        ending = f"The task may be over already ({self.end_probability:.0%})." if may_be_over else None
+        return [remark for remark in (ending, *self.notes, self.error) if remark]
 
     def __repr__(self) -> str:
         lines = []
         for plan in self:
             task = f"  [{plan.task}]" if plan.task else ""
-            lines.append(f"{_percent(plan.probability):>7}  {join_steps(plan.steps)}{task}")
+            lines.append(f"{_percent(plan.probability):>7}  {join_steps(_shown(plan))}{task}")
         return "\n".join(map(escape_controls, lines + self._remarks))
 
     def _repr_html_(self) -> str:
@@ -65,13 +71,17 @@ class Plans(list[Plan]):
             return remarks
         columns = {
             "probability": [_percent(plan.probability) for plan in self],
-            "plan": [" → ".join(plan.steps) for plan in self],
+            "plan": [" → ".join(_shown(plan)) for plan in self],
         }
         if any(plan.task for plan in self):
             columns["task"] = [plan.task or "" for plan in self]
         head = _html_row("th", columns)
         body = "".join(_html_row("td", cells) for cells in zip(*columns.values(), strict=True))
         return f'<table class="tex2jax_ignore"><thead>{head}</thead><tbody>{body}</tbody></table>{remarks}'
+
+
+def _shown(plan: Plan) -> tuple[str, ...]:
+    return (*plan.steps, "(the end)") if plan.ends else plan.steps
 
 
 def _html_row(tag: str, cells: Iterable[str]) -> str:

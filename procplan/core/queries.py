@@ -28,6 +28,7 @@ class Constraint:
     holds: Callable[[Sequence[Step], Steps], bool]  # whether a plan meets it
     names_new_steps: bool = False  # its steps are taken as they are typed, and not matched to known ones
     honoured_by: str = "task-graph"  # the method to suggest when another can't
+    takes_several: bool = False  # its flag may be followed by more than one step
 
 
 def constraint(flag: str, help: str, holds: Callable[[Sequence[Step], Steps], bool], **options: Any) -> Any:
@@ -66,6 +67,13 @@ class Query:
         names_new_steps=True,
         honoured_by="lm",
     )
+    history: Steps = constraint(
+        "--history",
+        "the steps that came before the plan, in order",
+        lambda plan, history: True,
+        takes_several=True,
+    )
+    next: int | None = None  # how many steps to plan after the history, in the place of a horizon
 
     def __post_init__(self) -> None:
         _normalise(self)
@@ -82,8 +90,13 @@ class Query:
 
     @property
     def is_open(self) -> bool:
-        "Whether the start or the goal is left out."
-        return any(isinstance(end, str) and end == OPEN for end in (self.start, self.goal))
+        "Whether the start or the goal is left out, or may be."
+        return self.next is not None or any(isinstance(end, str) and end == OPEN for end in (self.start, self.goal))
+
+    @property
+    def needs_forecast(self) -> bool:
+        "Whether it asks for a set number of steps after a history."
+        return self.next is not None or bool(self.history and self.horizon and not self.is_open)
 
     @property
     def named_steps(self) -> list[Step]:
@@ -122,6 +135,14 @@ def _check_name(name: object) -> None:
     check_limit("length of a name", len(name))
 
 
+def _check_next(query: Query) -> None:
+    if isinstance(query.next, bool) or not isinstance(query.next, int | Integral) or query.next < 1:
+        raise InputError(f"The number of next steps is {query.next!r}; give a whole number from 1.")
+    check_limit("horizon", query.next)
+    if query.horizon is not None:
+        raise InputError("Give a horizon or a number of next steps, not both.")
+
+
 def _normalise(query: Query) -> None:
     "Make each constraint a tuple, and refuse what no planner could take."
     for name in CONSTRAINTS:
@@ -142,6 +163,10 @@ def _normalise(query: Query) -> None:
         _check_name(query.task)
     if query.horizon is not None:
         check_horizon(query.horizon)
+    if query.next is not None:
+        _check_next(query)
+    if query.history:
+        check_limit("number of steps in a performance", len(query.history))
     if not isinstance(query.top, int | Integral) or query.top < 1:
         raise InputError(f"The number of plans is {query.top!r}; give a whole number from 1.")
     check_limit("number of plans", query.top)
@@ -166,12 +191,14 @@ class TextQuery(ResolvedQuery):
     @classmethod
     def of(cls, query: Query, start: Text, goal: Text) -> "TextQuery":
         "`query` with these endpoints."
-        return cls(start, goal, query.task, query.horizon, query.top, **query.constraints)
+        return cls(start, goal, query.task, query.horizon, query.top, next=query.next, **query.constraints)
 
 # %% ../../nbs/1_core/queries.ipynb #6d197758
 def _check_avoided(query: Query) -> None:
     start, goal = (end if isinstance(end, str) else None for end in (query.start, query.goal))
     roles = {"is the start": [start], "is the goal": [goal], "is done": query.done, "must be included": query.include}
+    if query.next:  # the start and the steps done are then no part of the plan
+        roles = {role: roles[role] for role in ("is the goal", "must be included")}
     for role, steps in roles.items():
         for step in query.avoid:
             if step in steps:

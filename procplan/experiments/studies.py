@@ -74,6 +74,7 @@ STUDIES = (
     "protocols",
     "task-graph",
     "prerequisites",
+    "following",
     "skip-plan",
     "language-first",
     "networks",

@@ -8,25 +8,32 @@ __all__ = []
 # %% ../../nbs/6_experiments/study_scale.ipynb #32c91a69
 import csv
 import os
+import pickle
 import platform
 import random
 import subprocess
 import sys
 import time
 import tracemalloc
+from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, cycle, islice
 from pathlib import Path
 from statistics import median, mode
 from tempfile import TemporaryDirectory
 from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
 
 from ..core.data import Corpus, Procedure
 from ..core.queries import ResolvedQuery
 from .random_tasks import random_graph, recordings
 from .studies import Lab
 from ..inputs.corpora import load_corpus
+from ..inputs.features.simulated_videos import simulated_videos
+from ..methods.following.follower import Follower
 from ..methods.task_graph.task_graph import TaskGraph
 from ..scoring.evaluation import evaluate
 from ..scoring.results import Row
@@ -199,5 +206,21 @@ def _long_procedures(size: int, videos: int) -> Iterator[Row]:
 def long_procedures(lab: Lab) -> None:
     lab.once("long", partial(_long_procedures, *((10, 10) if lab.quick else (100, 300))))
 
+# %% ../../nbs/6_experiments/study_scale.ipynb #e580d0c6
+def _following(corpus: Corpus, hours: float) -> Iterator[Row]:
+    rows = np.concatenate([corpus.observations.timeline(procedure)[0] for procedure in corpus.test.procedures])
+    follower = Follower(TaskGraph().fit(corpus.train))
+    count = round(3600 * hours)
+    with threadpool_limits(1):
+        seconds = _seconds(lambda: deque(map(follower.update, islice(cycle(rows), count)), maxlen=0))
+    held = len(pickle.dumps([(belief.paths, belief.histories, belief.mass) for belief in follower.beliefs.values()]))
+    yield {"hours": hours, "seconds": seconds, "rows_a_second": count / seconds, "held_kb": held / 1e3}
 
-EXPERIMENTS = graph, growth, wide_task, many_steps, long_procedures
+
+def following(lab: Lab) -> None:
+    corpus = simulated_videos("brew tea") if lab.quick else lab.corpus("50salads")
+    for hours in [0.01] if lab.quick else [1, 10]:
+        lab.once(hours, partial(_following, corpus, hours))
+
+
+EXPERIMENTS = graph, growth, wide_task, many_steps, long_procedures, following

@@ -103,6 +103,15 @@ def _prerequisite_flags(parser: ArgumentParser) -> None:
     _data_flags(parser)
 
 
+def _video_flags(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", required=True, metavar="DIR", help="a task-graph that was trained with --features or --videos")
+    add("--task", help="by default it is worked out")
+    add("--feature-rate", type=float, metavar="ROWS", help="rows a second; by default as in training")
+    _graph_flag(parser)
+    _method_flags(parser, trains=False)
+
+
 def _plan_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--start", help="the first step, or a picture, video or feature file; by default the beginning")
@@ -112,7 +121,9 @@ def _plan_flags(parser: ArgumentParser) -> None:
     add("--horizon", type=int, metavar="N", help="steps in the plan, with the first and last")
     add("--top", type=int, default=1, metavar="K", help="how many plans")
     for name, constraint in CONSTRAINTS.items():
-        add(constraint.flag, dest=name, action="append", metavar="STEP", help=constraint.help)
+        how = _SEVERAL if constraint.takes_several else {"action": "append"}
+        add(constraint.flag, dest=name, metavar="STEP", help=constraint.help, **how)
+    add("--next", type=int, metavar="N", help="plan this many steps after --history, with or without a goal")
     add("--explain", action="store_true", help="what each step comes after and why, and how often it was seen")
     add("--marginals", action="store_true", help="the probability of each step at each position")
     add("--samples", type=_whole, metavar="N", help="draw N plans")
@@ -151,6 +162,10 @@ def _evaluate_flags(parser: ArgumentParser) -> None:
     add("--seed", type=_whole, help="of the model, with --method")
     add("--no-task", action="store_true", help="don't tell the planner the task")
     add("--top", type=int, default=1, metavar="K", help="above 1, also score the distribution over plans")
+    add("--history", action="store_true", help="tell the planner the true steps before each window")
+    add("--next", type=int, metavar="N", help="score the next N steps, from the video so far or the true history")
+    readings = ("whole", "online", "probe")
+    add("--segments", nargs="?", const="whole", choices=readings, help="score a label for every second")
     add("--endpoints", type=Path, metavar="FILE", help="score on these queries, each with its 'true' plan")
     add("--predictions", type=Path, metavar="FILE", help="write each window's plan, as `score` reads it")
     _graph_flag(parser)
@@ -193,6 +208,14 @@ def build_parser() -> ArgumentParser:
     add("performance", nargs="*", metavar="STEP", help="the steps, in order")
     add("--queries", type=Path, metavar="FILE", help="one JSON object of task and steps a line; - for standard input")
     add("--online", action="store_true", help="judge each step from the earlier ones alone")
+    add = command("follow", "Follow a video second by second, and say what comes next.", _video_flags)
+    add("file", type=Path, help="a video, a feature file, or - for a row a line on standard input")
+    add("--next", type=int, default=3, metavar="N", help="steps to look ahead (default 3)")
+    add("--top", type=int, default=3, metavar="K", help="how many plans (default 3)")
+    add = command("segment", "Draft the steps of whole videos, with their times.", _video_flags, json=False)
+    add("files", type=Path, nargs="+", metavar="FILE", help="videos or feature files, or folders of them")
+    add("--out", dest="out_file", type=Path, metavar="FILE.csv", help="by default the table is printed")
+    add("--overwrite", action="store_true", help="replace the file if it is there")
     command("train", "Fit a method and save it.", _train_flags, json=False)
     command("evaluate", "Score a model on the test split.", _evaluate_flags)
     add = command("score", "Score a file of predictions.", _protocol_flags)

@@ -17,9 +17,10 @@ from typing import Any, cast
 
 from ..core.data import Protocol, check_horizon
 from ..core.metrics import Scores, compare, score
-from ..core.planners import Planner, is_main_process, load_planner, names_file
+from ..core.planners import Planner, is_main_process, names_file
 from ..core.plans import Plan, Plans, join_steps
 from ..core.queries import CONSTRAINTS, Query
+from ..core.segment_metrics import SegmentScores
 from ..foundations.errors import InputError, escape_controls, log
 from ..foundations.registry import method_class
 from ..foundations.saved_format import check_destination
@@ -32,10 +33,13 @@ from procplan.front_ends.options import (
     corpus_options,
     given,
     protocol_options,
+    saved_model,
     settings_of,
     training_part,
     warn_unused,
+    within_graph,
 )
+from .video_commands import run_follow, run_segment  # noqa: F401
 from ..inputs.corpora import describe
 from ..inputs.features.files import FEATURE_SUFFIXES
 from ..methods.pipeline import graph_of
@@ -43,6 +47,7 @@ from ..methods.prerequisites.constrained import Constrained, prerequisites_of
 from ..methods.prerequisites.mistakes import Mistakes
 from ..scoring.evaluation import evaluate, evaluate_endpoints
 from ..scoring.exchange import read_predictions, read_queries
+from ..scoring.whole_videos import evaluate_segments
 
 # %% ../../nbs/7_front_ends/commands.ipynb #5f0890b2
 def _say(result: object) -> None:
@@ -50,22 +55,14 @@ def _say(result: object) -> None:
         print(result)
 
 
-def _within_graph(planner: Any, args: Namespace) -> Any:
-    return Constrained(planner, args.graph) if args.graph else planner
-
-
-def _saved_model(args: Namespace) -> Any:
-    return _within_graph(load_planner(args.model).adjust(**settings_of(args)), args)
-
-
 def _new_model(method: str, args: Namespace) -> Any:
     from procplan.scoring.benchmark import takes_seed
 
     seed = given(args, "seed") if takes_seed(method) else {}
-    return _within_graph(method_class(method)(**seed | settings_of(args)), args)
+    return within_graph(method_class(method)(**seed | settings_of(args)), args)
 
 
-def _report(scores: Scores, args: Namespace) -> None:
+def _report(scores: Scores | SegmentScores, args: Namespace) -> None:
     _say(json.dumps(scores.to_dict()) if args.json else scores)
 
 # %% ../../nbs/7_front_ends/commands.ipynb #49def9d0
@@ -75,13 +72,13 @@ _INSIGHTS = ("explain", "draw", "marginals", "samples")
 def _planner(args: Namespace) -> Any:
     if args.model:
         warn_unused(args, ("data", *DATA_FLAGS, "split", "split_seed"), "a saved model plans without its data")
-        return _saved_model(args)
+        return saved_model(args)
     if args.graph and not args.data and not args.method:
         return Constrained(None, args.graph)
     files = [end for end in (args.start, args.goal) if names_file(end)]
     has_pictures = any(not file.lower().endswith(FEATURE_SUFFIXES) for file in files)
     method = args.method or ("zero-shot" if has_pictures and not args.features else "task-graph")
-    planner = _within_graph(method_class(method)(**settings_of(args)), args)
+    planner = within_graph(method_class(method)(**settings_of(args)), args)
     return planner.fit(training_part(corpus_of(args), args.split), args.horizon)
 
 
@@ -95,7 +92,9 @@ def _reasons(planner: Planner, plan: Plan) -> list[dict[str, Any]]:
 def _graph_insights(planner: Planner, plans: Plans, args: Namespace) -> dict[str, Any]:
     "For a plan that comes from the prerequisites, or is held to given ones."
     if args.marginals or args.samples:
-        raise InputError("--marginals and --samples are the chain's, so they need --start and --goal, and no graph.")
+        raise InputError(
+            "--marginals and --samples are the chain's, so they need --start and --goal, and no graph or history."
+        )
     if args.draw:
         prerequisites = prerequisites_of(planner)
         task = prerequisites.find_task(plans[0].task, plans[0].steps)
@@ -106,7 +105,7 @@ def _graph_insights(planner: Planner, plans: Plans, args: Namespace) -> dict[str
 def _insights(planner: Any, plans: Plans, args: Namespace, options: dict[str, Any]) -> dict[str, Any]:
     if not any(given(args, *_INSIGHTS).values()):
         return {}
-    if isinstance(planner, Constrained) or Query(args.start, args.goal).is_open:
+    if isinstance(planner, Constrained) or args.history or Query(args.start, args.goal, next=args.next).is_open:
         return _graph_insights(planner, plans, args)
     if list(given(args, *_INSIGHTS)) == ["samples"] and hasattr(planner, "sample"):
         return {"samples": planner.sample(Query(args.start, args.goal, **options), args.samples, args.seed)}
@@ -161,9 +160,9 @@ def _plan_file(args: Namespace, options: dict[str, Any]) -> None:
 def run_plan(args: Namespace) -> None:
     if args.queries and given(args, "start", "goal"):
         raise InputError("Give --start and --goal, or else --queries.")
-    if not given(args, "start", "goal", "queries", "task", "done", "data", "model", "graph"):
+    if not given(args, "start", "goal", "queries", "task", "done", "history", "data", "model", "graph"):
         raise InputError("Give --start and --goal, or --task for a whole procedure, or else --queries.")
-    options = given(args, "task", "horizon", "top", *CONSTRAINTS)
+    options = given(args, "task", "horizon", "top", "next", *CONSTRAINTS)
     Query(args.start or "any", args.goal or "any", **options)  # refuses a bad horizon before any loading
     if args.queries:
         return _plan_file(args, options)
@@ -213,13 +212,16 @@ def _score_endpoints(planner: Planner, args: Namespace) -> Scores:
 
 
 def run_evaluate(args: Namespace) -> None:
-    if not args.model and not args.endpoints and args.horizon is None:
+    kinds = given(args, "endpoints", "next", "segments")
+    if len(kinds) > 1:
+        raise InputError("Give one of --endpoints, --next and --segments.")
+    if not args.model and not kinds and args.horizon is None:
         raise InputError("Give the horizon to score at: --horizon.")
-    Query("any", "any", horizon=args.horizon, top=args.top)  # refuses a bad number before any training
+    Query(horizon=args.horizon, top=args.top, next=args.next)  # refuses a bad number before any training
     check_outputs(args)
     if args.model:
         warn_unused(args, ("seed",), "a saved model keeps the seed that it was trained with")
-        planner = _saved_model(args)
+        planner = saved_model(args)
     else:
         planner = _new_model(args.method, args)
     if not (args.model and args.endpoints):
@@ -227,10 +229,14 @@ def run_evaluate(args: Namespace) -> None:
         check_outputs(args, corpus=corpus)
     if not args.model:
         planner.fit(corpus.train, args.horizon)
+    if args.segments:
+        warn_unused(args, ("predictions", "history", "horizon"), "segments are scored second by second")
+        return _report(evaluate_segments(planner, corpus.test, task=not args.no_task, reading=args.segments), args)
     if args.endpoints:
         scores = _score_endpoints(planner, args)
     else:
-        scores = evaluate(planner, corpus.test, args.horizon, task=not args.no_task, top=args.top)
+        told = given(args, "history", "next")
+        scores = evaluate(planner, corpus.test, args.horizon, task=not args.no_task, top=args.top, **told)
     if args.predictions and is_main_process():
         replace_text(args.predictions, "".join(json.dumps(asdict(p)) + "\n" for p in scores.predictions))
     _report(scores, args)

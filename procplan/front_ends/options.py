@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['DATA_FLAGS', 'given', 'warn_unused', 'protocol_options', 'corpus_options', 'corpus_of', 'training_part',
-           'settings_of', 'check_outputs']
+           'settings_of', 'within_graph', 'saved_model', 'check_outputs']
 
 # %% ../../nbs/7_front_ends/options.ipynb #4aec1099
 import json
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.data import Corpus, Protocol
-from ..core.planners import Model, names_file
+from ..core.planners import Model, load_planner, names_file
 from ..foundations.errors import InputError, log
 from ..foundations.saved_format import MANIFEST
 from ..foundations.writing import check_output
@@ -27,6 +27,7 @@ from ..inputs.features.files import FEATURE_SUFFIXES
 from ..inputs.features.folders import ENCODER_RECORD, FeatureSource
 from ..inputs.features.locating import VIDEO_SUFFIXES
 from ..inputs.labels.columns import parse_columns
+from ..methods.prerequisites.constrained import Constrained
 
 # %% ../../nbs/7_front_ends/options.ipynb #79f1def7
 def given(args: Namespace, *names: str) -> dict[str, Any]:
@@ -123,6 +124,16 @@ def settings_of(args: Namespace) -> dict[str, Any]:
     return settings
 
 # %% ../../nbs/7_front_ends/options.ipynb #1d6984f8
+def within_graph(planner: Any, args: Namespace) -> Any:
+    "The planner, held to `--graph` if there is one."
+    return Constrained(planner, args.graph) if args.graph else planner
+
+
+def saved_model(args: Namespace) -> Any:
+    "The model that `--model`, `--set` and `--graph` name."
+    return within_graph(load_planner(args.model).adjust(**settings_of(args)), args)
+
+
 def _files_read(args: Namespace, origin: dict[str, Any], output: Path) -> list[Path]:
     flags = given(args, "data", "train_list", "test_list", "queries", "endpoints", "plugin", "graph")
     names = [*flags.values(), *(origin.get(key) for key in ("source", "train_list", "test_list"))]

@@ -146,7 +146,7 @@ class Ensemble(Planner):
 
     def _join(self, members: Sequence[Planner]) -> None:
         self.members = members
-        self.abilities = frozenset.intersection(*(member.abilities for member in members)) - {"open ends"}
+        self.abilities = frozenset.intersection(*(member.abilities for member in members)) - {"open ends", "next"}
         self.uses_task = any(member.uses_task for member in members)
 
     @property

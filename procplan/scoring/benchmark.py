@@ -72,7 +72,7 @@ def pooled(parts: Sequence[Scores]) -> Scores:
         value = found[0][0]
         if isinstance(value, float):
             value = sum(mean * n for mean, n in found) / sum(n for _, n in found)
-        elif isinstance(value, int) and key not in ("horizon", "top_k"):
+        elif isinstance(value, int) and key not in ("horizon", "top_k", "next"):
             value = sum(count for count, _ in found)
         scores.details[key] = value
     if all(part.confidence for part in parts):

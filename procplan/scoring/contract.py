@@ -120,6 +120,17 @@ def _check_open_ends(planner: Planner, query: Query, window: Window) -> None:
     _expect(plans[0].steps[:2] == (first, second), "a plan with no goal begins with the start and the steps done")
 
 
+def _check_history(planner: Planner, query: Query, window: Window) -> None:
+    with_history = _ask(planner, replace(query, history=window.steps[1:]))
+    _check_answer(with_history, query, set(planner.vocabulary.steps))
+    _expect(not _same(with_history, _ask(planner, query), tolerance=1e-9), "a plan depends on the history")
+
+
+def _check_next(planner: Planner, query: Query, window: Window) -> None:
+    plans = _ask(planner, Query(task=window.task, history=window.steps[:1], next=2))
+    _expect(len(plans[0].steps) == 2 or plans[0].ends, "a plan has the next steps alone")
+
+
 ABILITY_CHECKS: dict[str, Callable[[Planner, Query, Window], None]] = {
     **{name: partial(_check_constraint, name) for name in CONSTRAINTS},
     "done": _check_done,
@@ -127,6 +138,8 @@ ABILITY_CHECKS: dict[str, Callable[[Planner, Query, Window], None]] = {
     "uncertain": _check_uncertain,
     "no horizon": _check_no_horizon,
     "open ends": _check_open_ends,
+    "history": _check_history,
+    "next": _check_next,
 }
 
 # %% ../../nbs/5_scoring/contract.ipynb #1013dadc

@@ -12,8 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..core.calibration import calibration_error, calibration_interval, group_scores
-from ..core.data import Corpus, Protocol, Window
-from ..core.endpoints import kind_of
+from ..core.data import Corpus, Protocol, Window, cut_windows
+from ..core.endpoints import OPEN, kind_of
 from ..core.metrics import Prediction, Scores, score
 from ..core.overlap import Overlap
 from ..core.planners import Planner
@@ -21,6 +21,7 @@ from ..core.plans import Plans
 from ..core.queries import Query, ResolvedQuery
 from ..foundations.errors import InputError, log
 from .exchange import read_queries
+from .whole_videos import followed_answers
 
 # %% ../../nbs/5_scoring/evaluation.ipynb #b34954bb
 def _distribution_scores(
@@ -55,6 +56,7 @@ def evaluate_queries(
     truths: Sequence[Prediction],  # Each query's true plan, video and task
     protocol: Protocol,
     source: str,  # Where the queries' endpoints come from
+    answers: Sequence[Plans] | None = None,  # If the planner has given them already
 ) -> Scores:
     "Score a planner on queries whose true plans are known."
     planner.require_fitted()
@@ -64,7 +66,7 @@ def evaluate_queries(
             f"This {planner.name} model plans from {' or '.join(sorted(planner.accepts))}, not from {kind}. "
             "Give it the observations that it was trained on."
         )
-    answers = planner.answer_all(queries)
+    answers = answers or planner.answer_all(queries)
     errors = [plans.error for plans in answers if not plans]
     if len(errors) == len(answers):
         raise InputError(errors[0] or f"{planner.name} gave no plans.")
@@ -75,7 +77,7 @@ def evaluate_queries(
     scores = score(predictions, protocol)
     scores.source = source
     scores.told = "task" if queries[0].task and planner.uses_task else "no-task"
-    scores.details = {"method": planner.name, "horizon": queries[0].horizon}
+    scores.details = {"method": planner.name, "horizon": queries[0].horizon or queries[0].next}
     if errors:
         log.warning(f"{len(errors)} windows got no plan and count as wrong. The first: {errors[0]}")
         scores.details["unanswered"] = len(errors)
@@ -113,6 +115,38 @@ def _state_overlap(scores: Scores, planner: Planner, corpus: Corpus, windows: Se
         log.warning(f"The model was trained on other videos of {counts['groups_seen_in_training']} of these groups.")
 
 # %% ../../nbs/5_scoring/evaluation.ipynb #688c9976
+def _before(window: Window, corpus: Corpus) -> tuple[str, ...]:
+    return corpus.protocol.steps_of(window.procedure)[: window.first]
+
+
+def _require_ability(planner: Planner, corpus: Corpus, ability: str) -> None:
+    if ability not in planner.abilities:
+        raise InputError(f"{planner.name} takes no history. The task-graph and lm methods do.")
+    if corpus.protocol.split == "window":
+        raise InputError("A history is the rest of its video, so it needs the split by video.")
+
+
+def _evaluate_next(planner: Planner, corpus: Corpus, count: int, task: bool, top: int, is_told: bool) -> Scores:
+    _require_ability(planner, corpus, "next")
+    corpus = corpus if is_told else planner.as_seen(corpus)
+    procedures = [p for p in corpus.procedures if is_told or corpus.observations.covers(p)]
+    unpadded = replace(corpus.protocol, short="skip")
+    windows = [window for p in procedures for window in cut_windows(p, count, unpadded) if window.first]
+    if not windows:
+        raise InputError(f"No video in the {corpus.part} part of {corpus.name} has {count} steps after its first.")
+    queries = [
+        ResolvedQuery(OPEN, OPEN, w.task if task else None, top=top, history=_before(w, corpus), next=count)
+        for w in windows
+    ]
+    answers = None if is_told else list(followed_answers(planner, corpus, windows, task, top))
+    truths = [Prediction((), w.steps, w.video, w.task) for w in windows]
+    source = "text" if is_told else corpus.observations.source
+    scores = evaluate_queries(planner, queries, truths, unpadded, source, answers)
+    scores.details = {"corpus": corpus.name, **scores.details, "history": "true" if is_told else "video", "next": count}
+    _state_overlap(scores, planner, corpus, windows)
+    return scores
+
+
 def evaluate(
     planner: Planner,
     corpus: Corpus,  # Usually `corpus.test`
@@ -120,9 +154,17 @@ def evaluate(
     *,
     task: bool = True,  # Tell the planner the task
     top: int = 1,  # Above 1, also score its distribution over plans
+    history: bool = False,  # Tell the planner the true steps before each window
+    next: int | None = None,  # Score this many next steps, with no goal: from the video so far, or the true history
 ) -> Scores:
     "Score a fitted planner on every window of `corpus`."
     planner.require_fitted()
+    if next is not None:
+        Query(horizon=horizon, next=next)  # refuses both, or a bad number
+        return _evaluate_next(planner, corpus, next, task, top, history or corpus.observations.source == "text")
+    if history:
+        _require_ability(planner, corpus, "history")
+    corpus = planner.as_seen(corpus)
     if horizon is None and len(planner.horizons) != 1:
         raise InputError("Give the horizon to score at: --horizon.")
     if horizon is None:
@@ -144,9 +186,11 @@ def evaluate(
             "or add test videos."
         )
     queries = [ResolvedQuery(*observations.pair(w), w.task if task else None, horizon, top) for w in windows]
+    if history:
+        queries = [replace(query, history=_before(w, corpus)) for query, w in zip(queries, windows, strict=True)]
     truths = [Prediction((), w.steps, w.video, w.task) for w in windows]
     scores = evaluate_queries(planner, queries, truths, corpus.protocol, observations.source)
-    scores.details = {"corpus": corpus.name} | scores.details
+    scores.details = {"corpus": corpus.name} | scores.details | ({"history": "true"} if history else {})
     if not all(map(observations.covers, corpus.procedures)):
         scores.details["windows_without_video"] = len(corpus.windows(horizon)) - len(windows)
     _state_overlap(scores, planner, corpus, windows)

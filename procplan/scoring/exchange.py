@@ -77,7 +77,7 @@ def read_predictions(path: Path) -> list[Prediction]:
     return predictions
 
 # %% ../../nbs/5_scoring/exchange.ipynb #d61140b7
-_OPTIONS = ("task", "horizon", "top", *CONSTRAINTS)
+_OPTIONS = ("task", "horizon", "top", "next", *CONSTRAINTS)
 _KNOWN_KEYS = {"start", "goal", *_OPTIONS, "id", "video", "true"}
 
 
@@ -92,8 +92,8 @@ def _query(record: dict[str, Any], defaults: dict[str, Any]) -> Query:
         if not isinstance(record.get(key), str | dict | None):
             raise InputError(f'"{key}" must be a step, a file\'s name or an object of weights.')
     options = {key: record[key] for key in _OPTIONS if record.get(key) not in (None, "")}
-    numbers = {key: _as_whole(options[key]) for key in ("horizon", "top") if key in options}
-    if not any((defaults | record).get(key) for key in ("start", "goal", "task", "done")):
+    numbers = {key: _as_whole(options[key]) for key in ("horizon", "top", "next") if key in options}
+    if not any((defaults | record).get(key) for key in ("start", "goal", "task", "done", "history", "next")):
         raise InputError('give "start" and "goal", or "task" for a whole procedure.')
     start, goal = (OPEN if record.get(key) is None else record[key] for key in ("start", "goal"))
     return Query(start, goal, **defaults | options | numbers)

@@ -10,9 +10,9 @@ __all__ = ['ENCODER_RECORD', 'FeatureSource', 'recorded_encoder', 'as_observatio
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from numbers import Real
 from pathlib import Path
 from typing import TypeVar
@@ -27,7 +27,7 @@ from ...foundations.places import cache_folder  # noqa: F401
 from .caching import cached_rows
 from .files import FEATURE_SUFFIXES, read_features
 from .locating import locate_files
-from .timing import Timing, check_timed, fit_timing, rows_around
+from .timing import Timing, a_row_a_second, check_timed, fit_timing, rows_around
 from ..labels.records import Record, as_record, json_values
 
 # %% ../../../nbs/2_inputs/features/folders.ipynb #5aed3c34
@@ -156,13 +156,21 @@ def _survey(source: FeatureSource, files: dict[Procedure, Path], rate: float | N
 
 # %% ../../../nbs/2_inputs/features/folders.ipynb #fae56c48
 def _step_rows(survey: _Survey, procedure: Procedure) -> np.ndarray:  # (steps, 2, 3, width)
+    times = survey.timing.seconds(procedure)
+    return _picked(survey, procedure, lambda rows: rows[rows_around(times, len(rows), survey.timing.rate)])
+
+
+def _every_second(survey: _Survey, procedure: Procedure) -> np.ndarray:  # (seconds, width)
+    return _picked(survey, procedure, lambda rows: a_row_a_second(rows, survey.timing.rate))
+
+
+def _picked(survey: _Survey, procedure: Procedure, pick: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     path = survey.files[procedure]
     rows = read_features(path, survey.source.key)
     if survey.timing.axis == 1:
         rows = rows.T
-    numbers = rows_around(survey.timing.seconds(procedure), len(rows), survey.timing.rate)
     with np.errstate(over="ignore"):
-        gathered = rows[:, survey.columns][numbers].astype("<f4")
+        gathered = pick(rows[:, survey.columns]).astype("<f4")
     if not np.isfinite(gathered).all():
         raise InputError(f"{path} holds NaN or infinity. Extract it again, or remove it to leave the video out.")
     return gathered
@@ -266,12 +274,15 @@ class FeatureFolder(StepFeatures):
     "Observations from a folder of feature files, or from several side by side."
 
     source = "features"
+    has_timelines = True
 
     def __init__(
         self,
         procedures: Sequence[Procedure],
         folder: str | Path | Sequence[str | Path],  # Each may end in `:KEY`, `:START:STOP` or both
         rate: float | Sequence[float | None] | None = None,  # Rows a second: for all folders, or for each
+        *,
+        files: dict[Procedure, Path] | None = None,  # Each video's file, if they aren't to be found by name
     ) -> None:
         names = [folder] if isinstance(folder, str | os.PathLike) else list(folder)
         if not names:
@@ -283,7 +294,8 @@ class FeatureFolder(StepFeatures):
         if any(rates):
             self.origin["feature_rate"] = rates[0] if len(set(rates)) == 1 else rates
         check_timed([procedure for procedure in procedures if not procedure.frames])
-        located = [locate_files(procedures, source.folder, FEATURE_SUFFIXES) for source in sources]
+        located = [files or locate_files(procedures, source.folder, FEATURE_SUFFIXES) for source in sources]
+        self._folders = list(zip(sources, located, rates, strict=True))
         numbers, facts = cached_rows(
             family=stable_hash(self.origin, [procedure.video for procedure in procedures]),
             version=stable_hash([[_stamp(*pair) for pair in files.items()] for files in located]),
@@ -296,3 +308,17 @@ class FeatureFolder(StepFeatures):
         self.encoder = recorded_encoder(located[0][candidates[0]].parent) if is_plain else None
         for warning in facts["warnings"]:
             log.warning(warning)
+
+    @cached_property
+    def _surveys(self) -> list[_Survey]:
+        return [_survey(*folder) for folder in self._folders]
+
+    @property
+    def rate(self) -> float:
+        "The first folder's rows a second."
+        return self._surveys[0].timing.rate
+
+    def timeline(self, procedure: Procedure) -> tuple[np.ndarray, np.ndarray]:
+        parts = [_every_second(survey, procedure) for survey in self._surveys]
+        length = min(map(len, parts))
+        return np.concatenate([part[:length] for part in parts], axis=1), self._surveys[0].timing.seconds(procedure)

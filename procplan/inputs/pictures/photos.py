@@ -15,7 +15,7 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from ...core.endpoints import Clip, GivenEndpoint
+from ...core.endpoints import Clip, GivenEndpoint, kind_of
 from ...foundations.errors import LIMITS, InputError, check_limit, require
 
 # %% ../../../nbs/2_inputs/pictures/photos.ipynb #752c9ff2
@@ -65,8 +65,15 @@ def _read_photo(file: IO[bytes], name: object) -> Image.Image:
         return _upright_rgb(_open_picture(file), name)
 
 
+def _frame_as_image(frame: np.ndarray) -> Image.Image:  # (height, width, 3 or 4)
+    top = 1 if frame.dtype.kind == "f" and frame.max(initial=0) <= 1 else 255
+    if not frame.size or not 0 <= frame.min() <= frame.max() <= top:
+        raise InputError("An RGB frame must have values from 0 to 255, or floats from 0 to 1.")
+    return Image.fromarray(np.rint(frame * (255 / top)).astype(np.uint8))
+
+
 def load_photo(source: GivenEndpoint) -> Image.Image:
-    "An upright RGB picture from a path, an upload's bytes or a PIL image."
+    "An upright RGB picture from a path, an upload's bytes, a PIL image or an RGB array."
     name = source if isinstance(source, str | Path) else "the picture"
     try:
         if isinstance(source, Image.Image):
@@ -76,6 +83,8 @@ def load_photo(source: GivenEndpoint) -> Image.Image:
         if isinstance(source, str | Path):
             with open(source, "rb") as file:
                 return _read_photo(file, name)
+        if hasattr(source, "shape") and kind_of(source) == "pictures":
+            return _upright_rgb(_frame_as_image(np.asarray(source)), name)
         if isinstance(source, np.ndarray | Mapping | Clip):
             raise InputError(f"Can't read a {type(source).__name__} as a picture. Give a path, bytes or a PIL image.")
         return _read_photo(source, name)

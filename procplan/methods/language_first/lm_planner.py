@@ -17,7 +17,7 @@ import msgspec
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from ...core.data import Corpus, TrueEndpoints
-from ...core.endpoints import Step
+from ...core.endpoints import OPEN, Step
 from ...core.planners import Planner
 from ...core.plans import Plan, Plans
 from ...core.queries import Query, ResolvedQuery, Steps
@@ -72,6 +72,7 @@ class LMConfig(Recipe):
     validate_as_tested: bool = False  # pick the epoch with the decoding above, not with greedy search under the trie
     _: KW_ONLY
     readings: int = within(8, 1, 400)  # the pairs of first and last step to plan for, where those are uncertain
+    history: int = within(0, 0, 30)  # also train with this many earlier steps in the prompt, and on the next steps
 
     def search(self, top: int) -> Search:
         "The search that gives `top` plans, or one if it is greedy."
@@ -102,6 +103,7 @@ _PAPER: dict[str, object] = {
 }
 
 # %% ../../../nbs/4_methods/language_first/lm_planner.ipynb #b4b6a360
+_UNTRAINED_HISTORY = 3  # the steps of a history that a model which wasn't trained on any is shown
 MergedWindows = dict[Query, Counter[Steps]]  # for each query, how often each run of middle steps answered it
 
 
@@ -114,7 +116,7 @@ class LMPlanner(Planner):
     presets = {"paper": _PAPER, "0.1": former_defaults}
     learns_from = ("text",)
     adjustable = ("decoding", "constraint", "candidates", "beams", "sentence_model", "seed", "readings")
-    abilities = frozenset({"done", "avoid", "steps", "uncertain"})
+    abilities = frozenset({"done", "avoid", "steps", "uncertain", "history", "next"})
     config: LMConfig
     pair_counts: PairCounts  # empty in a model that release 0.1.0 saved
 
@@ -141,17 +143,19 @@ class LMPlanner(Planner):
         task = query.task if self.uses_task and self.config.candidates == "task" else None
         candidates = query.steps or self.vocabulary.steps_of(task)
         offered = dict.fromkeys((*candidates, *_named_ends(query)))
-        return tuple(step for step in offered if step not in query.avoid)
+        return tuple(step for step in offered if step not in (OPEN, *query.avoid))
 
     def request(self, query: Query) -> Request:
         "The query as the decoder takes it."
         steps = self.allowed_steps(query)
         if steps not in self._tries:
             self._tries[steps] = Trie.of(steps, self.spelling)
-        prompt = self.spelling.prompt(write_prompt(query, self.config.prompt))
+        remembered = replace(query, history=query.history[-(self.config.history or _UNTRAINED_HISTORY) :])
+        prompt = self.spelling.prompt(write_prompt(remembered, self.config.prompt))
         length = steps_between(query)
         start, _ = _named_ends(query)
-        lead = (start,) if self.config.lead_in else ()
+        before = query.history[-1:] if query.next else (start,)
+        lead = before if self.config.lead_in else ()
         return Request(prompt, length, self._tries[steps], query.done[:length], lead)
 
     def decode(self, queries: Sequence[Query], search: Search, constrained: bool) -> list[Found]:
@@ -217,6 +221,14 @@ def _merge_windows(planner: LMPlanner, corpus: Corpus) -> MergedWindows:
         task = window.task if planner.uses_task else None
         query = Query(start, goal, task, len(window.steps), avoid=captions)
         merged.setdefault(query, Counter())[window.steps[1:-1]] += 1
+        if planner.config.history:
+            earlier = corpus.protocol.steps_of(window.procedure)[: window.first + 1]  # with the start
+            if window.first:
+                with_history = replace(query, history=earlier[:-1][-planner.config.history :])
+                merged.setdefault(with_history, Counter())[window.steps[1:-1]] += 1
+            for ahead in (window.steps[1:-1], window.steps[1:]):
+                with_no_goal = Query(task=task, history=earlier[-planner.config.history :], next=len(ahead))
+                merged.setdefault(with_no_goal, Counter())[ahead] += 1
     return merged
 
 # %% ../../../nbs/4_methods/language_first/lm_planner.ipynb #64e58410
@@ -230,7 +242,8 @@ def _success_rate(planner: LMPlanner, held: MergedWindows) -> float | None:
     if not held:
         return None
     if planner.config.validate_as_tested:
-        middles = [plans[0].steps[1:-1] if plans else () for plans in planner.answer_all(list(held))]
+        best = [plans[0].steps if plans else () for plans in planner.answer_all(list(held))]
+        middles = [steps if query.next else steps[1:-1] for query, steps in zip(held, best, strict=True)]
     else:
         greedy = partial(planner.decode, search=Search(), constrained=True)
         middles = [found[0][0] if found else () for found in shared_map(greedy, list(held))]
@@ -291,6 +304,8 @@ def _project(planner: LMPlanner, written: Steps, query: Query) -> Steps:
 
 def _ranked_plans(planner: LMPlanner, query: Query, found: Found) -> Plans:
     start, goal = _named_ends(query)
+    if query.next and (start != OPEN or goal != OPEN or query.done):
+        return Plans(error="lm plans the next steps from a history alone. For a start and a goal, give a horizon.")
     probability: dict[Steps, float] = defaultdict(float)
     for middle, log_p in dict.fromkeys(found):  # a sample that came twice counts once
         done = query.done[: len(middle)]
@@ -298,12 +313,14 @@ def _ranked_plans(planner: LMPlanner, query: Query, found: Found) -> Plans:
         if planner.config.constraint == "project":
             written = _project(planner, written, query)
         if set(written).isdisjoint(query.avoid):
-            probability[(start, *done, *written, goal)] += math.exp(log_p)
+            probability[written if query.next else (start, *done, *written, goal)] += math.exp(log_p)
     if not probability:
         return Plans(error="The model wrote no plan without the avoided steps. Set constraint=trie.")
 
     best = sorted(probability, key=lambda steps: -probability[steps])[: query.top]
     plans = [Plan(steps, min(probability[steps], 1.0), query.task) for steps in best]
-    if query.horizon in (2, *planner.horizons):
+    if (query.history or query.next) and not planner.config.history:
+        return Plans(plans, ["This model wasn't trained on histories. For better plans, train with --set history=3."])
+    if query.next or query.horizon in (2, *planner.horizons):
         return Plans(plans)
     return Plans(plans, [f"This model was trained for horizons {planner.horizons}."])

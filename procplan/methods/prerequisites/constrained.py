@@ -15,13 +15,15 @@ from pathlib import Path
 from typing import cast
 
 from ...core.data import Corpus, Procedure
-from ...core.endpoints import Endpoint, Kind, Reading, Text
-from ...core.models import from_state
+from ...core.endpoints import OPEN, Endpoint, Kind, Reading, Text
+from ...core.models import Horizons, from_state
 from ...core.planners import Planner, each_answer
 from ...core.plans import Plan, Plans
 from ...core.queries import Query, ResolvedQuery, TextQuery, check_constraints
+from ...core.runs import Run
 from ...foundations.errors import InputError
 from ...foundations.saved_format import State
+from ..following.anticipation import known_past
 from ..pipeline import Pipeline, graph_of
 from .binding import bind_graphs
 from .demonstrations import Tally
@@ -90,6 +92,9 @@ class Constrained(Planner):
                 setattr(self, name, getattr(self.planner, name))
             self._join()
 
+    def fit_within(self, run: Run, corpus: Corpus, horizon: Horizons) -> None:
+        super().fit_within(run, self.as_seen(corpus), horizon)
+
     def _join(self) -> None:
         self.uses_task = self.planner.uses_task
         self.abilities = self.planner.abilities | {"open ends"}
@@ -105,6 +110,9 @@ class Constrained(Planner):
     def accepts(self) -> set[Kind]:
         return self.planner.accepts
 
+    def as_seen(self, corpus: Corpus) -> Corpus:
+        return self.planner.as_seen(corpus)
+
     def learn(self, corpus: Corpus) -> None:
         bind_graphs(self._given, self.vocabulary, warn=False)  # a bad graph is refused before any training
         self.planner.fit_within(self.run, corpus, self.horizons)
@@ -113,7 +121,7 @@ class Constrained(Planner):
         self._join()
 
     def understand(self, query: Query) -> tuple[ResolvedQuery, list[str]]:
-        if not query.is_open:
+        if query.next or not query.is_open:
             return self.planner.understand(query)
         self.require_fitted()
         if not query.is_text or query.steps:
@@ -169,6 +177,10 @@ def _keeps(planner: Constrained, query: ResolvedQuery, plan: Plan) -> bool:
     if task not in planner.prerequisites.steps:
         return True
     rules = planner.prerequisites.rules(task)
+    if query.history or query.next:
+        past = [step for step in known_past(cast(TextQuery, query)) if step in rules.graph.nodes_of]
+        facts = len(past) + (0 if query.next else 1 + len(query.done))
+        return rules.keeps([*past, *filter(rules.graph.nodes_of.__contains__, plan.steps)], rules.beginning(), facts)
     keeps = keeps_window if query.horizon else keeps_route
     return keeps(rules, query, [step for step in plan.steps if step in rules.graph.nodes_of])
 
@@ -177,9 +189,34 @@ def _habits(planner: Constrained, task: str) -> Tally | None:
     return planner._counting.prerequisites.tally(task) if planner._counting else None
 
 
+def _as_text(planner: Constrained, query: ResolvedQuery) -> TextQuery:
+    "The query as the task graph within gets it."
+    assert planner._counting
+    read = planner._plain.read([query])[0] if isinstance(planner._plain, Pipeline) else query
+    return planner._counting.perceived(read)
+
+
+def _forecast(planner: Constrained, graph: TaskGraph, query: TextQuery) -> Plans:
+    given = planner.prerequisites
+    if graph.anticipator.likeliest_task(query) not in given.steps:
+        return planner.planner.answer_all([query])[0]
+    plans = graph.anticipator.answer(query, given.rules)
+    if plans or query.goal != OPEN:
+        return plans or Plans(error="No plan of that length keeps the graph. Try another length.")
+    # The graph has fewer steps left than were asked for.
+    rest = plan_route(given.rules(graph.anticipator.likeliest_task(query) or ""), _as_history(query))
+    return Plans([replace(rest[0], steps=rest[0].steps[: query.next], ends=len(rest[0].steps) < (query.next or 0))])
+
+
+def _as_history(query: TextQuery) -> TextQuery:
+    return replace(query, start=OPEN, done=(), history=known_past(query), next=None)
+
+
 def _open_answer(planner: Constrained, query: ResolvedQuery) -> Plans:
-    text = cast(TextQuery, query)
-    task = find_task(planner.vocabulary.tasks, query.task, text.named_steps)
+    text = _as_text(planner, query) if planner._counting else cast(TextQuery, query)
+    if planner._counting and query.needs_forecast:
+        return _forecast(planner, planner._counting, text)
+    task = find_task(planner.vocabulary.tasks, query.task, (*text.history, *text.named_steps))
     if task in planner.prerequisites.steps:
         return plan_route(planner.prerequisites.rules(task), text, _habits(planner, task))
     if "open ends" not in planner.planner.abilities:
@@ -191,8 +228,7 @@ def _search(planner: Constrained, query: ResolvedQuery, rules: Rules, ranked: Pl
     "Plans that keep the graph, whether or not the planner would have thought of them."
     task = rules.graph.task
     if planner._counting:
-        read = planner._plain.read([query])[0] if isinstance(planner._plain, Pipeline) else query
-        text = planner._counting.perceived(read)
+        text = _as_text(planner, query)
     else:
         start = _as_read(query.start, (plan.steps[0] for plan in ranked), rules.graph)
         goal = _as_read(query.goal, (plan.steps[-1] for plan in ranked), rules.graph)
@@ -217,6 +253,10 @@ def _repaired(planner: Constrained, query: ResolvedQuery, ranked: Plans) -> Plan
     kept = [plan for plan in ranked if _keeps(planner, query, plan)]
     broken = [plan for plan in ranked if plan not in kept]
     tasks = list(dict.fromkeys(_task_of(planner, query, plan) for plan in broken))
+    if query.history or query.next:
+        if not kept:
+            raise InputError(f"None of the best plans of {planner.planner.name} after this history keeps the graph.")
+        return Plans(kept[: query.top], ranked.notes)
     if not query.horizon and ranked[0] in broken:
         return _search(planner, query, planner.prerequisites.rules(tasks[0]), ranked)
     notes = list(ranked.notes)
@@ -239,7 +279,11 @@ def _ask(planner: Planner, queries: dict[int, ResolvedQuery]) -> dict[int, Plans
 
 def _answer_all(planner: Constrained, queries: Sequence[ResolvedQuery]) -> list[Plans]:
     "Each round asks the planner in one batch. Queries and answers are kept by their number."
-    closed = {at: query for at, query in enumerate(queries) if not query.is_open}
+
+    def goes_to_the_graph(query: ResolvedQuery) -> bool:
+        return (query.is_open or bool(query.history)) if planner._counting else (query.is_open and not query.next)
+
+    closed = {at: query for at, query in enumerate(queries) if not goes_to_the_graph(query)}
     answers = _ask(planner._plain, closed)
 
     def has_no_graph(at: int) -> bool:
@@ -254,6 +298,6 @@ def _answer_all(planner: Constrained, queries: Sequence[ResolvedQuery]) -> list[
     for at, query in enumerate(queries):
         if at in broken and answers[at]:
             [answers[at]] = each_answer(partial(_repaired, planner, ranked=answers[at]), [query])
-        elif query.is_open:
+        elif at not in closed:
             [answers[at]] = each_answer(partial(_open_answer, planner), [query])
     return [answers[at] for at in range(len(queries))]

@@ -133,17 +133,19 @@ def keeps_route(rules: Rules, query: Query, steps: Sequence[Step]) -> bool:
 
 
 def _after_facts(rules: Rules, query: TextQuery) -> Progress:
+    "A history may be only the latest part of what was done, so it begins as a start does."
     progress = first_progress(rules, query)
-    if query.start != OPEN:
-        progress = rules.after(progress, rules.graph.nodes_of[str(query.start)][0])
+    before_done = [step for step in (*query.history, str(query.start)) if step != OPEN]
+    if before_done:
+        progress = rules.after(progress, rules.graph.nodes_of[before_done[0]][0])
     progress = rules.with_past_known(progress)
-    for step in query.done:
+    for step in (*before_done[1:], *query.done):
         progress = rules.after(progress, rules.node_of(progress, step))
     return progress
 
 
 def _check_steps(graph: StepGraph, query: TextQuery) -> None:
-    for step in (query.start, query.goal, *query.done, *query.include):
+    for step in (query.start, query.goal, *query.history, *query.done, *query.include):
         if step != OPEN and step not in graph.nodes_of:
             raise InputError(f"'{step}' is no step of '{graph.task}', so no plan of that task can have it.")
 
@@ -179,7 +181,7 @@ def plan_route(
             raise InputError(f"The goal '{query.goal}' has to be done before then, and the graph doesn't repeat it.")
     _check_length(query, len(facts) + wanted.bit_count() + (goal is not None))
     if goal is None and not wanted:
-        return Plans([Plan(facts, 1.0, graph.task)], ["Nothing is left to do."])
+        return Plans([Plan(facts, 1.0, graph.task, ends=not facts)], ["Nothing is left to do."])
 
     orders = _Orders(rules, habits, goal, _nodes(graph, query.avoid))
     found = search((progress, wanted), orders.moves, query.top, wanted.bit_count())

@@ -18,6 +18,7 @@ from ...core.models import from_state
 from ...core.planners import Planner, make_query
 from ...core.plans import Plan
 from ...core.queries import ResolvedQuery, TextQuery
+from ...foundations.errors import InputError
 from ...foundations.saved_format import State
 from ...foundations.settings import within
 from ..pipeline import Pipeline
@@ -37,7 +38,7 @@ class CountingPlanner(Planner):
     "Counts each task's training sequences."
 
     adjustable: ClassVar[tuple[str, ...]] = ("noise",)
-    learns_from = ("text", "features", "simulated")
+    learns_from: ClassVar[tuple[str, ...]] = ("text", "features", "simulated")
     config: GraphConfig
 
     @property
@@ -84,6 +85,8 @@ class CountingPlanner(Planner):
     def posterior(self, start: GivenEndpoint, goal: GivenEndpoint, **options: Any) -> Posterior:
         "The whole distribution for the arguments of `plan`: it has `best`, `marginals`, `sample` and `tasks`."
         query, notes = self.understand(make_query(start, goal, **options))
+        if query.history:
+            raise InputError("The distribution over plans is the chain's, which takes no history.")
         posterior = self.condition(self.perceived(query))
         posterior.notes = notes + posterior.notes
         return posterior

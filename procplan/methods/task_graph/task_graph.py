@@ -12,10 +12,15 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 from ...core.data import Corpus
 from ...core.endpoints import Step
+from ...core.models import Horizons
 from ...core.plans import Plan, Plans
 from ...core.queries import ResolvedQuery, TextQuery
+from ...core.runs import Run
 from ...foundations.errors import LIMITS, InputError
 from ...foundations.saved_format import State
+from ...foundations.settings import within
+from ..following.anticipation import Anticipator
+from ..following.frame_reader import FrameReader, learn_reader
 from ..prerequisites.demonstrations import Demonstration
 from ..prerequisites.keeping import keep_learned_rules
 from ..prerequisites.prerequisites import Prerequisites
@@ -47,10 +52,13 @@ def endpoint_patterns(
 # %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #9d6f3f7c
 @dataclass(frozen=True)
 class TaskGraphConfig(GraphConfig):
-    "The settings of the counts, and whether plans keep the learned prerequisites."
+    "The settings of the counts, whether plans keep the learned prerequisites, and how videos are read."
 
     _: KW_ONLY
     prerequisites: bool = True
+    looks: float = within(4.5, 0.01)  # in following: the independent looks that a typical step's seconds amount to
+    misread: float = within(0.05, 1e-6, 1)  # and the share of each second's reading that is doubted
+    encoder: str = "google/siglip-base-patch16-224"  # turns `--videos` into features
 
 
 class TaskGraph(CountingPlanner):
@@ -59,38 +67,74 @@ class TaskGraph(CountingPlanner):
     name = "task-graph"
     Config = TaskGraphConfig
     former_defaults = {"prerequisites": False}
-    adjustable = ("noise", "prerequisites")
-    abilities = frozenset({"done", "include", "avoid", "uncertain", "no horizon", "open ends"})
+    adjustable = ("noise", "prerequisites", "looks", "misread")
+    learns_from = ("text", "features", "simulated", "videos")
+    abilities = frozenset({"done", "include", "avoid", "uncertain", "no horizon", "open ends", "history", "next"})
     config: TaskGraphConfig
 
     def count(self, sequences: Iterable[tuple[str, Sequence[Step]]]) -> None:
         super().count(sequences)
         self._patterns: dict[tuple[int, bool], list[tuple[Pattern, float]]] = {}
+        self.anticipator = Anticipator(self.tasks)
+
+    def as_seen(self, corpus: Corpus) -> Corpus:
+        if corpus.observations.source != "videos":
+            return corpus
+        from procplan.inputs.pictures.encoding import with_encoded_videos
+
+        return with_encoded_videos(corpus, self.trained_on.get("encoder") or self.config.encoder)
+
+    def fit_within(self, run: Run, corpus: Corpus, horizon: Horizons) -> None:
+        self.trained_on = {}
+        super().fit_within(run, self.as_seen(corpus), horizon)
+
+    @property
+    def reader(self) -> FrameReader | None:
+        "What following needs. It reads every video, so it is learned only when it is first used, or saved."
+        if self._whole_videos:
+            self._reader: FrameReader | None = learn_reader(self._whole_videos, self.vocabulary)
+            self._whole_videos: Corpus | None = None
+        return self._reader
 
     def learn(self, corpus: Corpus) -> None:
         super().learn(corpus)
         is_whole = corpus.protocol.split == "video" or corpus.part == "all"
         self.prerequisites = Prerequisites().fit(corpus) if is_whole else Prerequisites()
+        self._whole_videos = corpus if is_whole and corpus.observations.has_timelines else None
+        self._reader = None
 
     def store(self, state: State) -> None:
         super().store(state)
         _store_marks(self.prerequisites, state)
+        if self.reader:
+            state.nest("reader", State(arrays=dict(vars(self.reader))))
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self.prerequisites = _stored_prerequisites(self, state)
+        self._whole_videos = None
+        self._reader = FrameReader(**state.part("reader").arrays) if "reader" in state.facts else None
+        if self._reader and len(self._reader.rates) != len(self.vocabulary.steps):
+            raise ValueError("the frame reader has other steps")
 
     def _route(self, query: TextQuery) -> Plans:
-        if not self.prerequisites:
-            raise InputError(
-                "This model was fitted on windows, so it knows no whole procedure. Give a start and a goal."
-            )
-        task = self.prerequisites.find_task(query.task, query.named_steps)
+        task = self.prerequisites.find_task(query.task, (*query.history, *query.named_steps))
         return plan_route(self.prerequisites.rules(task), query, self.prerequisites.tally(task))
+
+    def _from_history(self, query: TextQuery) -> Plans:
+        kept = self.anticipator.answer(query, self.prerequisites.firm_rules) if self.config.prerequisites else None
+        plans = kept or self.anticipator.answer(query, lambda task: None)
+        if not plans:
+            raise InputError("No plan of that length has these steps. Raise it, or ask for fewer.")
+        return plans
 
     def answer(self, query: ResolvedQuery) -> Plans:
         query = self.perceived(query)
-        if query.is_open:
+        if (query.is_open or query.history) and not self.prerequisites:
+            raise InputError("This model was fitted on windows, so it needs a start and a goal, and takes no history.")
+        if query.needs_forecast and (query.next or not self.knows_nothing_of(query)):
+            return self._from_history(query)
+        if query.is_open or (query.history and not query.horizon):
             return self._route(query)
         if self.knows_nothing_of(query):
             return self._guess(query)
@@ -115,7 +159,9 @@ class TaskGraph(CountingPlanner):
         ]
         return Plans(guesses, ["Training showed nothing like this, so the plan only repeats its endpoints."])
 
-    def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float]:
+    def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float] | None:
+        if query.is_open or query.history:
+            return None
         query = self.perceived(query)
         if self.knows_nothing_of(query):
             guesses = self._guess(replace(query, top=LIMITS["number of plans"]))
