@@ -7,6 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from procplan import TaskGraph, load_corpus
+from procplan.scoring.results import read_rows
 from tools.notebooks import NOTEBOOKS, ROOT
 
 SITE = ROOT / "_docs"
@@ -71,4 +72,16 @@ def test_try_it_shows_the_planners_answer(page):
     [plan] = TaskGraph().fit(load_corpus().train).plan("boil water", "steep tea", task="brew tea", horizon=5)
     assert page.inner_text("#try-plans button") == f"{plan.probability:.1%}: {' → '.join(plan.steps)}"
     assert "steep tea (5)" in page.text_content("#try-graph")
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_the_recorded_run_plays(page):
+    changes = [row for row in read_rows(ROOT / "results/following.jsonl") if row["experiment"] == "recorded"]
+    later = next(row for row in changes if row["time"] > 100 and row["step"])
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto((SITE / "tutorials/watch_a_run.html").as_uri())
+    page.fill("#watch-time", str(later["time"]))
+    assert page.inner_text("#watch-step") == later["step"]
+    page.click("#watch-play")
+    page.wait_for_function(f"document.getElementById('watch-time').value > {later['time']}")
     assert page.evaluate("document.documentElement.scrollWidth") <= 390

@@ -17,7 +17,7 @@ import numpy as np
 
 from ..core.data import Corpus, Observations, Procedure, TrueEndpoints, Window, stable_hash
 from ..core.endpoints import Endpoint
-from ..core.segment_metrics import score_segments
+from ..core.segment_metrics import score_segments, segments_of
 from .studies import Lab
 from ..inputs.features.blurring import look_alikes
 from ..inputs.features.simulated_videos import simulated_videos
@@ -63,8 +63,9 @@ def with_a_goal(lab: Lab) -> None:
         lab.once(source, partial(_goal_rows, list(map(_as_text, lab.folds(source))), lab.some((3, 4))))
 
 # %% ../../nbs/6_experiments/study_following.ipynb #35f727fb
-_STRETCH_SECONDS = 6
-BLUR = 0.85
+_STRETCH_SECONDS = 3
+_SHORT_SHARE = 0.7
+BLUR = 0.65
 
 
 class BlurredVideos(Observations):
@@ -87,6 +88,11 @@ class BlurredVideos(Observations):
             np.concatenate(self.rows), np.repeat(range(len(self.rows)), list(map(len, self.rows)))
         )
 
+    def _look_alike(self, label: str | None, rng: np.random.Generator) -> np.ndarray:
+        "The rows of a similar step."
+        odds = self.taken_for[self.labels.index(label)] if label in self.labels else None
+        return self.rows[rng.choice(len(self.rows), p=odds)]
+
     def pair(self, window: Window) -> tuple[Endpoint, Endpoint]:
         return self.clean.pair(window)
 
@@ -94,13 +100,15 @@ class BlurredVideos(Observations):
         rows, spans = self.clean.timeline(procedure)
         labels = label_seconds(procedure.steps, spans, len(rows))
         rng = np.random.default_rng(stable_hash(procedure.video))
+        mistaken_for = {label: self._look_alike(label, rng) for label in dict.fromkeys(labels)}
+        for step, start, end in segments_of([label or "" for label in labels]):
+            rows[start:end] += rng.uniform(0, self.strength) * (mistaken_for[step or None].mean(0) - rows[start:end])
         start = 0
         while start < len(rows):
             stretch = rows[start : start + rng.geometric(1 / _STRETCH_SECONDS)]
-            odds = self.taken_for[self.labels.index(labels[start])] if labels[start] in self.labels else None
-            donor = self.rows[rng.choice(len(self.rows), p=odds)]
+            donor = self._look_alike(labels[start], rng)
             theirs = donor.take(rng.integers(len(donor)) + np.arange(len(stretch)), axis=0, mode="wrap")
-            stretch += rng.uniform(0, self.strength) * (theirs - stretch)
+            stretch += rng.uniform(0, _SHORT_SHARE * self.strength) * (theirs - stretch)
             start += len(stretch)
         return rows, spans
 
@@ -121,7 +129,7 @@ def _segment_figures(pairs: Sequence[tuple[TaskGraph, Corpus]], reading: Reading
     return scores.figures | ends | {"signature": scores.signature}
 
 
-TRIALS = [{}, {"looks": 3}, {"looks": 8}, {"looks": 100}, {"misread": 0.4}]
+TRIALS: list[dict[str, float]] = [{}, {"looks": 2}, {"looks": 8}, {"looks": 100}]
 
 
 def _trust_rows(folds: Sequence[Corpus], trials: Sequence[dict]) -> Iterator[Row]:

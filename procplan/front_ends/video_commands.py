@@ -12,37 +12,25 @@ import json
 import re
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from ..core.data import Procedure
-from ..core.planners import Planner
 from ..foundations.errors import InputError, escape_controls, log
 from ..foundations.writing import check_output, replace_text
 from .options import saved_model
 from ..inputs.features.files import FEATURE_SUFFIXES
 from ..inputs.features.locating import VIDEO_SUFFIXES, files_in
-from ..inputs.streams import rows_of
 from ..methods.following.follower import Follower, following_graph
 from ..methods.following.segmenting import segment
 
 # %% ../../nbs/7_front_ends/video_commands.ipynb #13f70179
-def _rows(planner: Planner, path: Path, args: Namespace) -> Iterator[np.ndarray]:
-    graph = following_graph(planner)
-    assert graph.reader
-    rate = graph.reader.rate.item() if args.feature_rate is None else args.feature_rate
-    return rows_of(path.expanduser(), graph.reader.width, rate, graph.trained_on.get("encoder"))
-
-
 def run_follow(args: Namespace) -> None:
     planner = saved_model(args)
     follower = Follower(planner, args.task, args.next, args.top)
     shown = None
     mistakes_shown = set()
-    for row in _rows(planner, args.file, args):
-        report = follower.update(row)
+    for report in follower.follow(args.file, args.feature_rate):
         news = (report.step, report.done, [plan.steps for plan in report.plans[:1]])
         if args.json or news != shown:
             print(json.dumps(report.to_dict()) if args.json else report, flush=True)
@@ -96,7 +84,7 @@ def run_segment(args: Namespace) -> None:
     drafts = []
     for file in tqdm(files, unit="video", leave=False, disable=None):
         try:
-            drafts.append(segment(planner, np.array(list(_rows(planner, file, args))), task, file.stem))
+            drafts.append(segment(planner, file, task, args.feature_rate))
         except InputError as error:
             if len(files) == 1:
                 raise

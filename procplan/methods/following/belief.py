@@ -79,27 +79,34 @@ class Belief:
         steps = np.tile(np.arange(self.model.size), count)
         children = self.histories.take(parents).then(steps)
 
-        row_of = {key: row for row, key in enumerate(self.keys)}
-        rows = []
-        new = []
-        for child, key in enumerate(_keys(children)):
-            if key not in row_of:
-                row_of[key] = len(self.keys)
-                self.keys.append(key)
-                self.paths.append(shortened((*self.paths[parents[child]], steps.item(child))))
-                new.append(child)
-            rows.append(row_of[key])
-        added = children.take(np.array(new, int))
-        self.histories = self.histories.joined(added)
-        self.next = np.concatenate([self.next, self._next(added)])
-        self.mass = np.concatenate([self.mass, np.zeros((len(new), STAGES + 1))])
-        np.add.at(self.mass, (rows, self.first_stage[steps]), beginning[parents, steps])
+        paths = [
+            shortened((*self.paths[parent], step))
+            for parent, step in zip(parents.tolist(), steps.tolist(), strict=True)
+        ]
+        mass = np.zeros((len(steps), STAGES + 1))
+        mass[np.arange(len(steps)), self.first_stage[steps]] = beginning[parents, steps]
+
+        self.keys += _keys(children)
+        self.paths += paths
+        self.histories = self.histories.joined(children)
+        self.next = np.concatenate([self.next, self._next(children)])
+        self.mass = np.concatenate([self.mass, mass])
+
+    def _merge(self) -> None:
+        "Give the mass of hypotheses with one key to the heaviest of them, which stands for them all."
+        heaviest: dict[bytes, int] = {}
+        for row in np.argsort(-self.mass.sum(1), kind="stable").tolist():
+            heaviest.setdefault(self.keys[row], row)
+        merged = np.zeros_like(self.mass)
+        np.add.at(merged, [heaviest[key] for key in self.keys], self.mass)
+        self.mass = merged
 
     def _prune(self) -> None:
         order = np.lexsort((-self.mass.sum(1), self.histories.last))  # by step, and then from the heaviest
         steps = self.histories.last[order]
         rank = np.arange(len(order)) - steps.searchsorted(steps)
         kept = order[rank < max(_NEW_FOR_EACH_STEP, HYPOTHESES // self.model.size)]
+        kept = kept[self.mass[kept].any(1)]
         self.histories = self.histories.take(kept)
         self.next = self.next[kept]
         self.mass = self.mass[kept]
@@ -115,13 +122,14 @@ class Belief:
         self.mass[:, -1] *= likelihoods[-1]
         self.log_weight += math.log(self.mass.sum() + beginning.sum())
         self._begin(beginning)
+        self._merge()
         self._prune()
         self.mass /= self.mass.sum()
 
     def now(self) -> tuple[int, float, Path]:
         "The likeliest step under way or NONE, its probability, and the likeliest history that agrees."
         under_way = self.mass[:, :-1].sum(1)  # (hypotheses,)
-        by_step = np.bincount(self.histories.last + 1, under_way)[1:]
+        by_step = np.bincount(self.histories.last + 1, under_way, self.model.size + 1)[1:]
         idle = self.mass[:, -1]
         if idle.sum() >= by_step.max():
             return NONE, float(idle.sum()), self.paths[idle.argmax()]

@@ -47,7 +47,7 @@ def forecast(
 ) -> list[Forecast]:
     "Up to `width` ways on, the likeliest first."
     count = len(weights)
-    likeliest = histories.take(weights.argmax(keepdims=True))
+    likeliest = histories.take(np.array([weights.argmax()]))
     paths: list[Path] = [()]
     joint = weights[None]  # (paths, histories)
     ended = []

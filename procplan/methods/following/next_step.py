@@ -9,7 +9,6 @@ __all__ = ['NONE', 'Histories', 'NextStep']
 import warnings
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -62,6 +61,10 @@ class Histories(NamedTuple):
 _SURELY_OVER = 0.95  # the share of the recordings that stopped
 
 
+def _runs_of_three(path: Path) -> list[Path]:
+    return [path[at : at + 3] for at in range(len(path) - 2)]
+
+
 class NextStep:
     "One task's probabilities of each next step, and of the end."
 
@@ -71,7 +74,7 @@ class NextStep:
 
         check_limit("number of steps in a task that is followed", size)
         self.size = size
-        self._transitions = {pair for sequence in sequences for pair in pairwise((NONE, *sequence))}
+        self._runs = {run for sequence in sequences for run in _runs_of_three((NONE, NONE, *sequence))}
         self._repeated = {step for sequence in sequences for step, times in Counter(sequence).items() if times > 1}
         self._reached: Counter[tuple] = Counter()
         self._stopped: Counter[tuple] = Counter()
@@ -109,9 +112,10 @@ class NextStep:
         return any(n >= max(least, _SURELY_OVER * of) for (n, of), least in zip(counts, enough, strict=True))
 
     def has_shown(self, history: Histories, path: Path) -> bool:
-        "Whether training showed each transition and each repeat of a path after one history."
+        "Whether training showed each run of three and each repeat of a path after one history."
+        last_two = history.second_last.item(), history.last.item()
         repeats = {step for step in path if history.times[0, step] + path.count(step) > 1}
-        return repeats <= self._repeated and self._transitions.issuperset(pairwise((history.last.item(), *path)))
+        return repeats <= self._repeated and self._runs.issuperset(_runs_of_three((*last_two, *path)))
 
     def probabilities(self, histories: Histories) -> np.ndarray:  # (histories, steps + 1) the end is last
         logits = (histories.features() @ self.weights + self.bias).astype(float)

@@ -91,16 +91,22 @@ def learn_graph(task: str, tally: Tally, prior: GraphPrior) -> StepGraph:
     undone_by = {node: undoer for node, undoer in undoers.items() if undoer}
     return StepGraph(task, tally.nodes, edges, optional_nodes(tally), repeats, undone_by, tally)
 
-# %% ../../../nbs/4_methods/prerequisites/learning.ipynb #576ed8c2
+# %% ../../../nbs/4_methods/prerequisites/learning.ipynb #4805bb05
 _FIRMLY_ONCE = 0.97
 
 
-def firm_graph(task: str, tally: Tally) -> StepGraph:
-    "The graph of the rules whose evidence is strong."
-    parents, _ = parents_and_ancestors(column_masks(np.triu(succession(tally.before, tally.before.T) >= FIRM, 1)))
+def firm_graph(task: str, tally: Tally, unbroken: bool = False) -> StepGraph:
+    "The graph of the rules whose evidence is strong, or only of those that no recording breaks."
+
+    def is_firm(evidence: Evidence, least: float = FIRM) -> bool:
+        return evidence.confidence >= least and not (unbroken and evidence.broken)
+
+    kept, broken = tally.before, tally.before.T
+    firm_pairs = (succession(kept, broken) >= FIRM) & ((broken == 0) | (not unbroken))
+    parents, _ = parents_and_ancestors(column_masks(np.triu(firm_pairs, 1)))
     edges = [
         (tally.nodes[parent], node) for node, own in zip(tally.nodes, parents, strict=True) for parent in members(own)
     ]
-    optional = [node for node in tally.nodes if tally.need(node).confidence < FIRM]
-    repeats = [node for node in tally.nodes if tally.once(node).confidence < _FIRMLY_ONCE]
+    optional = [node for node in tally.nodes if not is_firm(tally.need(node))]
+    repeats = [node for node in tally.nodes if not is_firm(tally.once(node), _FIRMLY_ONCE)]
     return StepGraph(task, tally.nodes, edges, optional, repeats, tally=tally)

@@ -47,7 +47,7 @@ class Prerequisites:
         self.steps = {task: {step for own in all_own for step in own.steps} for task, all_own in demonstrations.items()}
         self._tallies: dict[str, Tally] = {}
         self._rules: dict[str, Rules] = {}
-        self._firm_rules: dict[str, Rules] = {}
+        self._firm_rules: dict[tuple[str, bool], Rules] = {}
 
     def fit(self, corpus: Corpus | Mapping[str, Sequence[Demonstration]]) -> "Prerequisites":
         "Learn from a corpus, or from each task's demonstrations."
@@ -75,7 +75,6 @@ class Prerequisites:
         merged = copy(self)
         merged.steps = self.steps | given.steps
         merged._rules = self._rules | given._rules
-        merged._firm_rules = self._firm_rules | given._rules
         return merged
 
     @property
@@ -95,12 +94,14 @@ class Prerequisites:
             self._rules[task] = Rules(learn_graph(task, tally, self.prior))
         return self._rules[task]
 
-    def firm_rules(self, task: str) -> Rules:
-        "Those whose evidence is strong. In a given graph they all are."
-        if task not in self._firm_rules:
-            tally = self.tally(task)
-            self._firm_rules[task] = Rules(firm_graph(task, tally)) if tally else self.rules(task)
-        return self._firm_rules[task]
+    def firm_rules(self, task: str, unbroken: bool = False) -> Rules:
+        "Those whose evidence is strong, or only those that no recording breaks. In a given graph they all are."
+        tally = self.tally(task)
+        if tally is None or (task in self._rules and self._rules[task].graph.tally is None):
+            return self.rules(task)
+        if (task, unbroken) not in self._firm_rules:
+            self._firm_rules[task, unbroken] = Rules(firm_graph(task, tally, unbroken))
+        return self._firm_rules[task, unbroken]
 
     def __getitem__(self, task: str) -> StepGraph:
         return self.rules(self.find_task(task)).graph

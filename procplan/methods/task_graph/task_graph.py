@@ -9,6 +9,7 @@ __all__ = ['Pattern', 'endpoint_patterns', 'TaskGraphConfig', 'TaskGraph', 'Grap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 
 from ...core.data import Corpus
 from ...core.endpoints import Step
@@ -56,7 +57,7 @@ class TaskGraphConfig(GraphConfig):
 
     _: KW_ONLY
     prerequisites: bool = True
-    looks: float = within(4.5, 0.01)  # in following: the independent looks that a typical step's seconds amount to
+    looks: float = within(4.0, 0.01)  # in following: the independent looks that a typical step's seconds amount to
     misread: float = within(0.05, 1e-6, 1)  # and the share of each second's reading that is doubted
     encoder: str = "google/siglip-base-patch16-224"  # turns `--videos` into features
 
@@ -122,7 +123,8 @@ class TaskGraph(CountingPlanner):
         return plan_route(self.prerequisites.rules(task), query, self.prerequisites.tally(task))
 
     def _from_history(self, query: TextQuery) -> Plans:
-        kept = self.anticipator.answer(query, self.prerequisites.firm_rules) if self.config.prerequisites else None
+        rules_of = partial(self.prerequisites.firm_rules, unbroken=True)
+        kept = self.anticipator.answer(query, rules_of) if self.config.prerequisites else None
         plans = kept or self.anticipator.answer(query, lambda task: None)
         if not plans:
             raise InputError("No plan of that length has these steps. Raise it, or ask for fewer.")
