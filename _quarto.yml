@@ -212,6 +212,7 @@ website:
           - 5_scoring/exchange.ipynb
           - 5_scoring/contract.ipynb
           - 5_scoring/benchmark.ipynb
+          - 5_scoring/provenance.ipynb
           - 5_scoring/results.ipynb
           - 5_scoring/reports.ipynb
       - section: Experiments

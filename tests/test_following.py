@@ -63,10 +63,25 @@ def test_the_next_steps_keep_a_given_graph():
     assert planner.plan(history=["a"], next=2)[0].steps == ("c", "b")
     assert planner.plan(history=["a", "b"], next=2)[0].steps == ("c", "d")  # what was skipped comes first
     assert planner.plan(history=["a", "c"])[0].steps == ("b", "d", "e")
+    assert planner.plan(next=2)[0].steps == ("a", "c")  # no history is the beginning
     [plan] = planner.plan(history=["a", "c", "b"], next=4)
     assert plan.steps == ("d", "e") and plan.ends
     with pytest.raises(InputError, match="keeps the graph"):
         planner.plan("c", "e", horizon=3, history=["a"])
+
+
+def test_ten_recordings_are_enough_to_recover():
+    ways = [("boil", "cup", "bag", "pour", "stir"), ("cup", "boil", "bag", "pour", "stir")] * 5
+    planner = TaskGraph().fit(Corpus("tea", tuple(Procedure(str(n), "tea", way) for n, way in enumerate(ways))))
+    assert planner.plan(history=["cup", "boil", "pour"], next=1)[0].steps == ("bag",)
+    assert planner.plan("boil", "stir", horizon=4, done=["pour"])[0].steps == ("boil", "pour", "bag", "stir")
+
+
+def test_a_long_break_invents_no_step(followed):
+    planner, rows = followed
+    with_a_break = np.concatenate([rows[:25], np.zeros((300, rows.shape[1]))])
+    reports = list(Follower(planner).follow(with_a_break))
+    assert reports[-1].step is None and len(reports[-1].done) <= len(reports[24].done) + 1
 
 
 def test_a_file_of_histories(cli, tea, tmp_path):
@@ -92,7 +107,7 @@ def test_what_comes_later_changes_no_report(followed, cut, seed):
 
 def test_a_long_video_leaves_the_follower_no_larger(followed):
     planner, rows = followed
-    follower = Follower(planner, "brew tea")
+    follower = Follower(planner, "make pancakes")
     for row in np.tile(rows[::2], (50, 1)):
         follower.see(row)
     [belief] = follower.beliefs.values()

@@ -113,3 +113,31 @@ def test_a_redirected_windows_stream_gets_plain_arrows(monkeypatch, line):
 
 def test_a_file_s_name_cannot_forge_a_line(cli, tmp_path):
     assert cli(f"describe --data '{tmp_path}/a\nprocplan: done'", status=2).err.count("\n") == 1
+
+
+PLUGIN = """
+import random
+from procplan import Plan, Planner, register
+
+@register
+class Mine(Planner):
+    name = "mine"
+
+    def answer(self, query):
+        return [Plan((query.start, {middle}, query.goal))]
+"""
+
+
+def test_a_plugin_is_seeded_and_its_old_results_are_not_reused(cli, tea, tmp_path):
+    def success(middle, seeds="0", out="b"):
+        (tmp_path / "mine.py").write_text(PLUGIN.format(middle=middle))
+        flags = f"--plugin {tmp_path}/mine.py --method mine --horizon 3 --seed {seeds} --out {tmp_path}/{out}"
+        return [row["sr"] for row in json.loads(cli(f"benchmark --data {tea.table} {flags} --json").out)]
+
+    [good] = success("'steep'")
+    assert good > 0 and success("'boil'") == [0]
+    assert "| mine | 0.00 " in (tmp_path / "b/tables.md").read_text()
+    assert success("'steep'") == [good] and f"| mine | {good:.2f} " in (tmp_path / "b/tables.md").read_text()
+    guess = "random.choice(self.vocabulary.steps)"
+    by_seed = success(guess, "0 1 2 3")
+    assert len(set(by_seed)) > 1 and success(guess, "0 1 2 3", out="again") == by_seed

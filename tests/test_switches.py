@@ -126,6 +126,7 @@ SWITCHES = {
     },
     LMPlanner: {
         "readings": (1, {"unsure": True}),
+        "history": (2, {}),
         "model": ("other bart", {}),
         "layers": (1, {}),
         "prompt": ("task", {}),

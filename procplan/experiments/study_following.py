@@ -102,7 +102,9 @@ class BlurredVideos(Observations):
         rng = np.random.default_rng(stable_hash(procedure.video))
         mistaken_for = {label: self._look_alike(label, rng) for label in dict.fromkeys(labels)}
         for step, start, end in segments_of([label or "" for label in labels]):
-            rows[start:end] += rng.uniform(0, self.strength) * (mistaken_for[step or None].mean(0) - rows[start:end])
+            rows[start:end] += rng.uniform(0, self.strength) * (
+                mistaken_for[str(step) or None].mean(0) - rows[start:end]
+            )
         start = 0
         while start < len(rows):
             stretch = rows[start : start + rng.geometric(1 / _STRETCH_SECONDS)]
@@ -129,7 +131,7 @@ def _segment_figures(pairs: Sequence[tuple[TaskGraph, Corpus]], reading: Reading
     return scores.figures | ends | {"signature": scores.signature}
 
 
-TRIALS: list[dict[str, float]] = [{}, {"looks": 2}, {"looks": 8}, {"looks": 100}]
+TRIALS: list[dict[str, float]] = [{}, {"looks": 2}, {"looks": 8}]
 
 
 def _trust_rows(folds: Sequence[Corpus], trials: Sequence[dict]) -> Iterator[Row]:

@@ -40,7 +40,7 @@ def run_follow(args: Namespace) -> None:
                 print(escape_controls(f"        ! {mistake.reason}"), flush=True)
                 mistakes_shown.add(mistake.reason)
     if shown is None:
-        log.warning(f"{args.file} holds no rows.")
+        raise InputError(f"{'Standard input' if str(args.file) == '-' else args.file} holds no rows.")
 
 # %% ../../nbs/7_front_ends/video_commands.ipynb #f6dd0f2e
 def _as_cell(text: str) -> str:

@@ -24,7 +24,9 @@ def _feature_rows(path: Path, width: int, rate: float) -> np.ndarray:
     rows = np.atleast_2d(read_features(path))
     if rows.shape[1] != width and rows.shape[0] == width:
         rows = rows.T
-    if rows.shape[1] != width or not len(rows):
+    if not rows.size:
+        raise InputError(f"{path} has no rows.")
+    if rows.shape[1] != width:
         raise InputError(f"{path} has shape {rows.shape}. This model takes rows of width {width}.")
     return rows if rate == 1 else a_row_a_second(rows, rate)
 

@@ -28,6 +28,7 @@ from ..foundations.writing import check_output, check_writable, locked
 from ..inputs.corpora import load_corpus
 from ..inputs.features.folders import FeatureSource
 from .evaluation import add_calibration, evaluate
+from .provenance import code_digest, seed_globals, users_classes
 from .reports import REPORTS, Row, write_reports
 from .results import Results, read_rows, score_row
 
@@ -103,6 +104,8 @@ class Case:
         "Fit on each fold's training part and score on its test part. A run resumes from checkpoints in `work`."
         parts = []
         for corpus in folds:
+            if users_classes(method_class(self.method)):
+                seed_globals(self.seed)
             planner = self.build()
             out = None
             if work and takes_seed(self.method):
@@ -195,17 +198,32 @@ def benchmark(
     own = _share_out(settings or {}, [*methods, against] if against else methods)
     rows = []
     grid = product(horizons, methods)
-    cases = [Case(m, t, seed, own[m], task) for t, m in grid for seed in (seeds if takes_seed(m) else seeds[:1])]
+    may_vary = {method: takes_seed(method) or users_classes(method_class(method)) for method in methods}
+    cases = [Case(m, t, seed, own[m], task) for t, m in grid for seed in (seeds if may_vary[m] else seeds[:1])]
+    code = {method: code_digest(method_class(method)) for method in own}
     for source in sources:
         folds = load_folds(source, **options)
-        work = folder and folder / "models"
-        reference = Reference(against, folds, own[against], work) if against else None
+        marks = [(p.misplaced, p.skipped) for corpus in folds for p in corpus.procedures]
+        work = {method: folder and folder / "models" / code[method] for method in own}
+        reference = Reference(against, folds, own[against], work[against]) if against else None
         for case in tqdm(cases, folds[0].name, unit="run", leave=False, disable=None):
-            rows.append(measure(results, case, folds, reference, work))
+            made_by = f"{stable_hash(code[case.method], against and code[against], marks):016x}"[:8]
+            rows.append(measure(results, case, folds, reference, work[case.method], made_by=made_by))
     if folder and is_main_process():
         with locked(folder):
-            write_reports(read_rows(folder / "results.jsonl"), folder)
+            write_reports(_latest([*read_rows(folder / "results.jsonl"), *rows]), folder)
     return rows
+
+
+def _latest(rows: Sequence[Row]) -> list[Row]:
+    "Of the rows of one method, settings and column, those that the last one's code made; each seed once."
+
+    def cell(row: Row) -> tuple:
+        return tuple(row.get(key) for key in ("method", "settings", "corpus", "horizon", "inputs", "told"))
+
+    made_by = {cell(row): row.get("made_by") for row in rows}
+    current = {(cell(row), row.get("seed")): row for row in rows if row.get("made_by") == made_by[cell(row)]}
+    return list(current.values())
 
 
 def _share_out(settings: dict[str, Any], methods: Sequence[str]) -> dict[str, dict[str, Any]]:

@@ -39,16 +39,20 @@ def keeper(
     def taken(ways: set[Progress], step: Step, is_fact: bool) -> set[Progress]:
         return {after for way in ways for after in rules.take(way, step, is_fact)}
 
-    after_history = {first}
+    is_given = rules.graph.tally is None
+    after_history = {first if history else rules.with_past_known(first)}
     for step in history:
         after_history = taken(after_history, step, is_fact=True)
+        if is_given:
+            after_history = set(map(rules.with_past_known, after_history))
+    needed = rules.everything & ~rules.optional if is_given else 0
 
     @cache
     def ways_after(path: Path) -> set[Progress]:
         if not path:
             return after_history
         if path[-1] == END:
-            return {way for way in ways_after(path[:-1]) if not way.owed}
+            return {way for way in ways_after(path[:-1]) if not way.owed and not needed & ~way.behind}
         ways = taken(ways_after(path[:-1]), steps[path[-1]], is_fact=len(path) <= facts)
         if goal is None or not facts <= len(path) < goal[1]:
             return ways
@@ -123,10 +127,12 @@ class Anticipator:
         task = self.tasks[name]
         past = [step for step in known_past(query) if step in task.index]
         history = Histories.of(tuple(task.index[step] for step in past), len(task.steps))
-        ways = _ways(self.model(name), history, query, task, rules_of(name), past)
+        rules = rules_of(name)
+        ways = _ways(self.model(name), history, query, task, rules, past)
 
-        # With a goal, the probabilities are given that it is reached.
-        total = 1.0 if query.goal == OPEN else sum(way.probability for way in ways)
+        # The probabilities are given that a goal is reached, and that a given graph is kept.
+        is_conditioned = query.goal != OPEN or (rules and rules.graph.tally is None)
+        total = sum(way.probability for way in ways) if is_conditioned else 1.0
         plans = Plans(as_plans(ways[: query.top], task, total))
         foreign = [step for step in known_past(query) if step not in task.index]
         if foreign:

@@ -19,6 +19,8 @@ HYPOTHESES = 256
 _NEW_FOR_EACH_STEP = 3
 _SLIP = 0.02  # the share of next steps that follow no pattern
 _RECENT_STEPS = 100
+_PAUSE, _BREAK = STAGES, STAGES + 1  # columns of a hypothesis's mass
+_INTO_BREAK, _OUT_OF_BREAK = 0.01, 0.003  # at each second
 
 
 def shortened(path: Path) -> Path:
@@ -54,8 +56,8 @@ class Belief:
         self.histories = Histories.of((), model.size)
         self.keys = _keys(self.histories)
         self.next = self._next(self.histories)  # (hypotheses, steps + 1)
-        self.mass = np.zeros((1, STAGES + 1))  # (hypotheses, stages and the pause); it sums to 1
-        self.mass[0, -1] = 1
+        self.mass = np.zeros((1, STAGES + 2))  # (hypotheses, stages + the pause and the break); it sums to 1
+        self.mass[0, _PAUSE] = 1
         self._is_first_row = True
 
     def _next(self, histories: Histories) -> np.ndarray:
@@ -63,14 +65,19 @@ class Belief:
 
     def _advance(self) -> np.ndarray:  # (hypotheses,)
         "Let a second pass, and return what is free to begin another step."
-        moving = self.mass[:, :-1] * self.rates[self.histories.last, None]  # (hypotheses, stages)
         pause_rate = max(0.5, self.pause_rate) if self._is_first_row else self.pause_rate  # many videos begin at once
-        free = (1 - self.pause) * moving[:, -1] + pause_rate * self.mass[:, -1]
-        self.mass[:, :-1] -= moving
-        self.mass[:, 1:] += moving
-        self.mass[:, -1] -= free * (1 - self.next[:, -1])  # at the task's end the pause goes on
         self._is_first_row = False
-        return free
+        moving = self.mass[:, :STAGES] * self.rates[self.histories.last, None]  # (hypotheses, stages)
+        from_pause = (1 - self.pause) * moving[:, -1] + pause_rate * self.mass[:, _PAUSE]
+        from_break = _OUT_OF_BREAK * self.mass[:, _BREAK]
+        into_break = _INTO_BREAK * (1 - pause_rate) * self.mass[:, _PAUSE]
+        goes_on = 1 - self.next[:, -1]  # at the task's end, the waiting does
+
+        self.mass[:, :STAGES] -= moving
+        self.mass[:, 1 : STAGES + 1] += moving
+        self.mass[:, _PAUSE] -= from_pause * goes_on + into_break
+        self.mass[:, _BREAK] += into_break - from_break * goes_on
+        return from_pause + from_break
 
     def _begin(self, beginning: np.ndarray) -> None:  # (hypotheses, steps)
         "Add, for each step, the heaviest hypotheses that begin it."
@@ -83,7 +90,7 @@ class Belief:
             shortened((*self.paths[parent], step))
             for parent, step in zip(parents.tolist(), steps.tolist(), strict=True)
         ]
-        mass = np.zeros((len(steps), STAGES + 1))
+        mass = np.zeros((len(steps), STAGES + 2))
         mass[np.arange(len(steps)), self.first_stage[steps]] = beginning[parents, steps]
 
         self.keys += _keys(children)
@@ -118,8 +125,8 @@ class Belief:
         of_steps = likelihoods[self.numbers]
         free = self._advance()
         beginning = free[:, None] * self.next[:, :-1] * of_steps
-        self.mass[:, :-1] *= of_steps[self.histories.last, None]
-        self.mass[:, -1] *= likelihoods[-1]
+        self.mass[:, :STAGES] *= of_steps[self.histories.last, None]
+        self.mass[:, STAGES:] *= likelihoods[-1]
         self.log_weight += math.log(self.mass.sum() + beginning.sum())
         self._begin(beginning)
         self._merge()
@@ -128,9 +135,9 @@ class Belief:
 
     def now(self) -> tuple[int, float, Path]:
         "The likeliest step under way or NONE, its probability, and the likeliest history that agrees."
-        under_way = self.mass[:, :-1].sum(1)  # (hypotheses,)
+        under_way = self.mass[:, :STAGES].sum(1)  # (hypotheses,)
         by_step = np.bincount(self.histories.last + 1, under_way, self.model.size + 1)[1:]
-        idle = self.mass[:, -1]
+        idle = self.mass[:, STAGES:].sum(1)
         if idle.sum() >= by_step.max():
             return NONE, float(idle.sum()), self.paths[idle.argmax()]
         step = int(by_step.argmax())

@@ -60,7 +60,9 @@ class Report:
 # %% ../../../nbs/4_methods/following/follower.ipynb #789d723b
 _FORECAST_FROM = 32  # hypotheses
 _FORECAST_WIDTH = 6
-_NEAR_ITS_END = np.array([0.1, 0.4, 1.0, 0.6])  # for each stage, and the pause
+_NEAR_ITS_END = np.array([0.1, 0.4, 1.0, 0.6, 0.6])  # for each stage, the pause and the break
+_SURE_OF_HISTORY = 0.5
+_SURE_OF_STEP = 0.7
 _FAR_BEHIND = 15.0  # in log weight
 _TASKS_KEPT = 3
 
@@ -169,20 +171,22 @@ def _mistakes(follower: Follower, task: str, path: Path) -> tuple[Mistake, ...]:
     return follower._checked[2]
 
 
-def _plans(follower: Follower, name: str, history: list[Step], share: float) -> Plans:
+def _plans(follower: Follower, name: str, history: list[Step], share: float, is_sure_of_step: bool) -> Plans:
     belief = follower.beliefs[name]
     task = follower.graph.tasks[name]
-    rules = follower.prerequisites.rules(name)
-    allows = None  # a learned graph and a doubtful history are too little to overrule the forecast
-    if rules.graph.tally is None:
+    rules = follower.prerequisites.firm_rules(name, "history")
+    is_given = rules.graph.tally is None
+    allows = None  # a learned rule and a doubtful history are too little to overrule the forecast
+    if is_given or (follower.graph.config.prerequisites and belief.mass.sum(1).max() > _SURE_OF_HISTORY):
         allows = keeper(rules, task.steps, rules.with_past_known(rules.beginning()), history)
-    weights = belief.mass @ _NEAR_ITS_END
+    weights = belief.mass.sum(1) if is_sure_of_step else belief.mass @ _NEAR_ITS_END
     rows = np.argsort(-weights, kind="stable")[:_FORECAST_FROM]
     weights = weights[rows] / weights[rows].sum()
     anything = [np.ones(len(task.steps))] * follower.next
     width = max(follower.top, _FORECAST_WIDTH)
     ways = forecast(belief.model, belief.histories.take(rows), share * weights, anything, width, allows=allows)
-    plans = Plans(as_plans(ways[: follower.top], task))
+    total = sum(way.probability for way in ways) / share if is_given else 1.0
+    plans = Plans(as_plans(ways[: follower.top], task, total))
     plans.end_probability = float(weights @ belief.next[rows, -1])
     return plans
 
@@ -194,7 +198,7 @@ def _report(follower: Follower) -> Report:
     history = [follower.graph.tasks[name].steps[number] for number in path]
     under_way = None if step == NONE else history[-1]
     done = tuple(history[:-1] if under_way else history)
-    plans = _plans(follower, name, history, share)
+    plans = _plans(follower, name, history, share, probability > _SURE_OF_STEP)
     return Report(
         follower.time, name, under_way, min(1.0, share * probability), done, plans, _mistakes(follower, name, path)
     )

@@ -66,9 +66,14 @@ def forecast(
                 chosen.append((at, step))
             if len(chosen) == width:
                 break
-        paths = [(*paths[at], step) for at, step in chosen]
-        if not paths:
+        if not chosen:  # the rules leave nothing more to do
+            last = zip(paths, joint.sum(1).tolist(), strict=True)
+            ended = [
+                Forecast(path, weight, True) for path, weight in last if may_end and allows and allows((*path, END))
+            ] or ended
+            paths = []
             break
+        paths = [(*paths[at], step) for at, step in chosen]
         parents, steps = np.array(chosen).T
         joint = extended[parents, :, steps]
         histories = histories.take((parents[:, None] * count + np.arange(count)).ravel()).then(steps.repeat(count))

@@ -76,6 +76,9 @@ class NextStep:
         self.size = size
         self._runs = {run for sequence in sequences for run in _runs_of_three((NONE, NONE, *sequence))}
         self._repeated = {step for sequence in sequences for step, times in Counter(sequence).items() if times > 1}
+        recordings_with = np.bincount([step for sequence in sequences for step in set(sequence)], minlength=size)
+        never_repeated = ~np.isin(range(size), list(self._repeated))
+        self._repeat_cost = np.log1p(recordings_with) * never_repeated  # (steps,)
         self._reached: Counter[tuple] = Counter()
         self._stopped: Counter[tuple] = Counter()
         features = []
@@ -119,5 +122,6 @@ class NextStep:
 
     def probabilities(self, histories: Histories) -> np.ndarray:  # (histories, steps + 1) the end is last
         logits = (histories.features() @ self.weights + self.bias).astype(float)
+        logits[:, :-1] -= self._repeat_cost * (histories.times > 0)
         weights = np.exp(logits - logits.max(1, keepdims=True))
         return weights / weights.sum(1, keepdims=True)

@@ -39,7 +39,10 @@ def _respelled(graph: StepGraph, task: str, steps: Sequence[str], warn: bool) ->
         used.add(own)
     free = [step for step in steps if step not in used]
     if free and warn:
-        log.warning(f"The graph of '{task}' lacks {listed(free, 5)}: free to come anywhere, and never needed.")
+        log.warning(
+            f"The graph of '{task}' lacks {listed(free, 5)}: free to come anywhere, and never needed. "
+            "To add a rule to the learned ones, edit the file that `procplan graph --out` writes."
+        )
     return StepGraph(
         task,
         [*names.values(), *free],
@@ -56,7 +59,10 @@ def bind_graphs(graphs: Sequence[StepGraph], vocabulary: Vocabulary, warn: bool 
     tasks = [known.exact(graph.task) for graph in graphs]
     if tasks.count(None) == 1:
         by_steps = _task_by_steps(graphs[tasks.index(None)], vocabulary)
-        tasks[tasks.index(None)] = None if by_steps in tasks else by_steps
+        if by_steps not in tasks:
+            if warn:
+                log.warning(f"Took the graph '{graphs[tasks.index(None)].task}' as that of '{by_steps}', by its steps.")
+            tasks[tasks.index(None)] = by_steps
     others = listed((graph.task for graph, task in zip(graphs, tasks, strict=True) if not task), 5)
     if not any(tasks):
         raise InputError(f"The graph is of {others}, and the data's tasks are {listed(vocabulary.tasks, 5)}.")

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import cast
 
 from ...core.data import Corpus, Procedure
-from ...core.endpoints import OPEN, Endpoint, Kind, Reading, Text
+from ...core.endpoints import Endpoint, Kind, Reading, Text
 from ...core.models import Horizons, from_state
 from ...core.planners import Planner, each_answer
 from ...core.plans import Plan, Plans
@@ -180,7 +180,9 @@ def _keeps(planner: Constrained, query: ResolvedQuery, plan: Plan) -> bool:
     if query.history or query.next:
         past = [step for step in known_past(cast(TextQuery, query)) if step in rules.graph.nodes_of]
         facts = len(past) + (0 if query.next else 1 + len(query.done))
-        return rules.keeps([*past, *filter(rules.graph.nodes_of.__contains__, plan.steps)], rules.beginning(), facts)
+        first = rules.beginning() if past else rules.with_past_known(rules.beginning())
+        steps = [*past, *filter(rules.graph.nodes_of.__contains__, plan.steps)]
+        return rules.keeps(steps, first, facts, assume_more=False)
     keeps = keeps_window if query.horizon else keeps_route
     return keeps(rules, query, [step for step in plan.steps if step in rules.graph.nodes_of])
 
@@ -201,15 +203,7 @@ def _forecast(planner: Constrained, graph: TaskGraph, query: TextQuery) -> Plans
     if graph.anticipator.likeliest_task(query) not in given.steps:
         return planner.planner.answer_all([query])[0]
     plans = graph.anticipator.answer(query, given.rules)
-    if plans or query.goal != OPEN:
-        return plans or Plans(error="No plan of that length keeps the graph. Try another length.")
-    # The graph has fewer steps left than were asked for.
-    rest = plan_route(given.rules(graph.anticipator.likeliest_task(query) or ""), _as_history(query))
-    return Plans([replace(rest[0], steps=rest[0].steps[: query.next], ends=len(rest[0].steps) < (query.next or 0))])
-
-
-def _as_history(query: TextQuery) -> TextQuery:
-    return replace(query, start=OPEN, done=(), history=known_past(query), next=None)
+    return plans or Plans(error="No plan of that length keeps the graph. Try another length, or leave it out.")
 
 
 def _open_answer(planner: Constrained, query: ResolvedQuery) -> Plans:
@@ -268,7 +262,7 @@ def _repaired(planner: Constrained, query: ResolvedQuery, ranked: Plans) -> Plan
     if not kept:
         raise InputError(
             f"No plan of {query.horizon} steps with these endpoints keeps the graph of '{tasks[0]}'. "
-            "Try another horizon, or with the task graph none."
+            "Try another horizon, or ask for the whole procedure with the task alone."
         )
     return Plans(by_probability(kept)[: query.top], notes)
 

@@ -6,6 +6,8 @@
 __all__ = ['keep_learned_rules']
 
 # %% ../../../nbs/4_methods/prerequisites/keeping.ipynb #a8b903ab
+from functools import partial
+
 from ...core.plans import Plan, Plans
 from ...core.queries import TextQuery
 from ...foundations.errors import InputError
@@ -16,15 +18,17 @@ from ..task_graph.posterior import Posterior, by_probability
 
 # %% ../../../nbs/4_methods/prerequisites/keeping.ipynb #ad72b03f
 def _within_firm_rules(prerequisites: Prerequisites, query: TextQuery, posterior: Posterior, plans: Plans) -> Plans:
+    rules_of = partial(prerequisites.firm_rules, use="recovery" if query.done else "window")
+
     def keeps(plan: Plan) -> bool:
-        return keeps_window(prerequisites.firm_rules(plan.task or ""), query, plan.steps)
+        return keeps_window(rules_of(plan.task or ""), query, plan.steps)
 
     if all(map(keeps, plans)):
         return plans
     kept = {plan.steps: plan for plan in plans if keeps(plan)}
     notes = list(plans.notes)
     for task in dict.fromkeys(plan.task or "" for plan in plans if not keeps(plan)):
-        found = best_windows(prerequisites.firm_rules(task), query, posterior)
+        found = best_windows(rules_of(task), query, posterior)
         kept = {plan.steps: plan for plan in found} | kept
         notes += found.notes
     if not kept:

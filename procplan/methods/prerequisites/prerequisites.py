@@ -19,7 +19,7 @@ from ...foundations.matching import Matcher, name_key
 from ...foundations.writing import replace_text
 from .demonstrations import Demonstration, Tally, demonstrations_of
 from .graph_files import as_dot, as_mermaid, graph_record, read_graphs
-from .learning import firm_graph, learn_graph
+from .learning import Use, firm_rules, learn_graph
 from .mistakes import Mistakes, find_mistakes
 from .progress import Rules
 from .step_graph import StepGraph
@@ -47,7 +47,7 @@ class Prerequisites:
         self.steps = {task: {step for own in all_own for step in own.steps} for task, all_own in demonstrations.items()}
         self._tallies: dict[str, Tally] = {}
         self._rules: dict[str, Rules] = {}
-        self._firm_rules: dict[tuple[str, bool], Rules] = {}
+        self._firm_rules: dict[tuple[str, Use], Rules] = {}
 
     def fit(self, corpus: Corpus | Mapping[str, Sequence[Demonstration]]) -> "Prerequisites":
         "Learn from a corpus, or from each task's demonstrations."
@@ -94,14 +94,14 @@ class Prerequisites:
             self._rules[task] = Rules(learn_graph(task, tally, self.prior))
         return self._rules[task]
 
-    def firm_rules(self, task: str, unbroken: bool = False) -> Rules:
-        "Those whose evidence is strong, or only those that no recording breaks. In a given graph they all are."
+    def firm_rules(self, task: str, use: Use = "window") -> Rules:
+        "Those whose evidence is strong. In a given graph they all are."
         tally = self.tally(task)
         if tally is None or (task in self._rules and self._rules[task].graph.tally is None):
             return self.rules(task)
-        if (task, unbroken) not in self._firm_rules:
-            self._firm_rules[task, unbroken] = Rules(firm_graph(task, tally, unbroken))
-        return self._firm_rules[task, unbroken]
+        if (task, use) not in self._firm_rules:
+            self._firm_rules[task, use] = firm_rules(task, tally, use)
+        return self._firm_rules[task, use]
 
     def __getitem__(self, task: str) -> StepGraph:
         return self.rules(self.find_task(task)).graph

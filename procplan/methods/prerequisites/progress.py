@@ -30,8 +30,13 @@ class Progress(NamedTuple):
 class Rules:
     "A graph, as a test of each next step."
 
-    def __init__(self, graph: StepGraph) -> None:
+    def __init__(
+        self,
+        graph: StepGraph,
+        tolerated: Iterable[str] = (),  # Nodes that aren't expected twice, but may be repeated within a plan
+    ) -> None:
         self.graph = graph
+        self.tolerated = graph.mask(tolerated)
         self.everything = (1 << len(graph.steps)) - 1
         self.optional = graph.mask(graph.optional)
         self.repeats = graph.mask(graph.repeats)
@@ -51,7 +56,7 @@ class Rules:
 
     def may_redo(self, progress: Progress) -> Mask:
         "The nodes that may come again. Nobody knows whether an assumed one has been undone."
-        return self.repeats | progress.undone | (self.undoable & ~progress.done)
+        return self.repeats | (self.tolerated & progress.done) | progress.undone | (self.undoable & ~progress.done)
 
     def allows(self, progress: Progress, node: int) -> bool:
         "Whether the graph is kept if this node comes next."

@@ -22,7 +22,7 @@ from ..task_graph.posterior import Posterior, TaskPosterior, by_probability
 # %% ../../../nbs/4_methods/prerequisites/windows.ipynb #e6292b1e
 def can_end_with(rules: Rules, progress: Progress, goal: int, places: int) -> bool:
     "Whether the goal's node might come after exactly `places` more steps."
-    if 1 << goal & progress.behind & ~(rules.repeats | rules.undoable):
+    if 1 << goal & progress.behind & ~(rules.may_redo(progress) | rules.undoable):
         return False
     needed = (progress.owed | (rules.needs[goal] & progress.ahead)) & ~progress.behind & ~(1 << goal)
     if needed.bit_count() > places:
@@ -30,7 +30,7 @@ def can_end_with(rules: Rules, progress: Progress, goal: int, places: int) -> bo
     could_fill = rules.everything & ~progress.behind & ~(1 << goal)
     if not 1 << goal & rules.optional:
         could_fill &= ~rules.graph.descendants[goal]
-    return bool(rules.repeats or rules.undoable) or could_fill.bit_count() >= places
+    return bool(rules.repeats or rules.undoable or rules.tolerated) or could_fill.bit_count() >= places
 
 
 class _Windows:

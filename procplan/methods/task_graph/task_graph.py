@@ -123,7 +123,7 @@ class TaskGraph(CountingPlanner):
         return plan_route(self.prerequisites.rules(task), query, self.prerequisites.tally(task))
 
     def _from_history(self, query: TextQuery) -> Plans:
-        rules_of = partial(self.prerequisites.firm_rules, unbroken=True)
+        rules_of = partial(self.prerequisites.firm_rules, use="history")
         kept = self.anticipator.answer(query, rules_of) if self.config.prerequisites else None
         plans = kept or self.anticipator.answer(query, lambda task: None)
         if not plans:
