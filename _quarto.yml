@@ -179,6 +179,7 @@ website:
               - 4_methods/prerequisites/keeping.ipynb
               - 4_methods/prerequisites/binding.ipynb
               - 4_methods/prerequisites/constrained.ipynb
+              - 4_methods/prerequisites/repair.ipynb
               - 4_methods/prerequisites/mistakes.ipynb
           - section: Following a video
             contents:
@@ -239,6 +240,7 @@ website:
         contents:
           - 7_front_ends/cli.ipynb
           - 7_front_ends/commands.ipynb
+          - 7_front_ends/plan_command.ipynb
           - 7_front_ends/graph_commands.ipynb
           - 7_front_ends/video_commands.ipynb
           - 7_front_ends/options.ipynb

@@ -76,3 +76,11 @@ def test_heic_without_its_library(tmp_path):
     program += "from procplan.inputs.pictures.photos import load_photo; load_photo(sys.argv[1])"
     run = subprocess.run([sys.executable, "-c", program, path], capture_output=True, text=True)
     assert "pip install pillow-heif" in run.stderr.splitlines()[-1]
+
+
+def test_an_rgb_array_is_a_picture():
+    frame = np.random.default_rng(0).integers(256, size=(6, 8, 3), dtype=np.uint8)
+    for same in (frame, frame / 255, frame.astype(np.int64)):
+        assert np.array_equal(load_photo(same), frame)
+    with pytest.raises(InputError, match="from 0 to 255"):
+        load_photo(frame - 300.0)

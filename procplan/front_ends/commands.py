@@ -17,15 +17,15 @@ from typing import Any, cast
 
 from ..core.data import Protocol, check_horizon
 from ..core.metrics import Scores, compare, score
-from ..core.planners import Planner, is_main_process, names_file
-from ..core.plans import Plan, Plans, join_steps
-from ..core.queries import CONSTRAINTS, Query
+from ..core.planners import Planner, is_main_process
+from ..core.plans import join_steps
+from ..core.queries import Query
 from ..core.segment_metrics import SegmentScores
 from ..foundations.errors import InputError, escape_controls, log
 from ..foundations.registry import method_class
 from ..foundations.saved_format import check_destination
-from ..foundations.writing import check_writable, replace_text, replacing
-from .graph_commands import draw_to, run_check, run_graph  # noqa: F401
+from ..foundations.writing import check_writable, replace_text
+from .graph_commands import run_check, run_graph  # noqa: F401
 from procplan.front_ends.options import (
     DATA_FLAGS,
     check_outputs,
@@ -34,27 +34,20 @@ from procplan.front_ends.options import (
     given,
     protocol_options,
     saved_model,
+    say,
     settings_of,
     training_part,
     warn_unused,
     within_graph,
 )
+from .plan_command import run_plan  # noqa: F401
 from .video_commands import run_follow, run_segment  # noqa: F401
 from ..inputs.corpora import describe
-from ..inputs.features.files import FEATURE_SUFFIXES
-from ..methods.pipeline import graph_of
-from ..methods.prerequisites.constrained import Constrained, prerequisites_of
-from ..methods.prerequisites.mistakes import Mistakes
 from ..scoring.evaluation import evaluate, evaluate_endpoints
-from ..scoring.exchange import read_predictions, read_queries
+from ..scoring.exchange import read_predictions
 from ..scoring.whole_videos import evaluate_segments
 
 # %% ../../nbs/7_front_ends/commands.ipynb #5f0890b2
-def _say(result: object) -> None:
-    if is_main_process():
-        print(result)
-
-
 def _new_model(method: str, args: Namespace) -> Any:
     from procplan.scoring.benchmark import takes_seed
 
@@ -63,114 +56,7 @@ def _new_model(method: str, args: Namespace) -> Any:
 
 
 def _report(scores: Scores | SegmentScores, args: Namespace) -> None:
-    _say(json.dumps(scores.to_dict()) if args.json else scores)
-
-# %% ../../nbs/7_front_ends/commands.ipynb #49def9d0
-_INSIGHTS = ("explain", "draw", "marginals", "samples")
-
-
-def _planner(args: Namespace) -> Any:
-    if args.model:
-        warn_unused(args, ("data", *DATA_FLAGS, "split", "split_seed"), "a saved model plans without its data")
-        return saved_model(args)
-    if args.graph and not args.data and not args.method:
-        return Constrained(None, args.graph)
-    files = [end for end in (args.start, args.goal) if names_file(end)]
-    has_pictures = any(not file.lower().endswith(FEATURE_SUFFIXES) for file in files)
-    method = args.method or ("zero-shot" if has_pictures and not args.features else "task-graph")
-    planner = within_graph(method_class(method)(**settings_of(args)), args)
-    return planner.fit(training_part(corpus_of(args), args.split), args.horizon)
-
-
-def _reasons(planner: Planner, plan: Plan) -> list[dict[str, Any]]:
-    prerequisites = prerequisites_of(planner)
-    if not prerequisites or (plan.task and plan.task not in prerequisites.tasks):
-        return []
-    return [reason._asdict() for reason in prerequisites.explain(plan.steps, plan.task)]
-
-
-def _graph_insights(planner: Planner, plans: Plans, args: Namespace) -> dict[str, Any]:
-    "For a plan that comes from the prerequisites, or is held to given ones."
-    if args.marginals or args.samples:
-        raise InputError(
-            "--marginals and --samples are the chain's, so they need --start and --goal, and no graph or history."
-        )
-    if args.draw:
-        prerequisites = prerequisites_of(planner)
-        task = prerequisites.find_task(plans[0].task, plans[0].steps)
-        draw_to(args.draw, prerequisites[task], Mistakes((), task, plans[0].steps))
-    return {"reasons": _reasons(planner, plans[0])} if args.explain else {}
-
-
-def _insights(planner: Any, plans: Plans, args: Namespace, options: dict[str, Any]) -> dict[str, Any]:
-    if not any(given(args, *_INSIGHTS).values()):
-        return {}
-    if isinstance(planner, Constrained) or args.history or Query(args.start, args.goal, next=args.next).is_open:
-        return _graph_insights(planner, plans, args)
-    if list(given(args, *_INSIGHTS)) == ["samples"] and hasattr(planner, "sample"):
-        return {"samples": planner.sample(Query(args.start, args.goal, **options), args.samples, args.seed)}
-    graph = graph_of(planner)
-    if not graph:
-        raise InputError(
-            "--explain, --draw, --marginals and --samples need a model that plans with the task graph. "
-            "diffusion and lm take --samples too."
-        )
-    extra: dict[str, Any] = {}
-    if args.explain:
-        extra["transitions"] = [transition._asdict() for transition in graph.explain(plans[0])]
-        extra["reasons"] = _reasons(planner, plans[0])
-    if args.marginals or args.samples:
-        posterior = planner.posterior(args.start, args.goal, **options)
-    if args.marginals:
-        extra["marginals"] = posterior.marginals()
-    if args.samples:
-        extra["samples"] = [plan.steps for plan in posterior.sample(args.samples, args.seed)]
-    if args.draw:
-        from procplan.front_ends.plots import draw_graph
-
-        with replacing(args.draw) as scratch:
-            draw_graph(graph, plans[0]).savefig(scratch, format=args.draw.suffix.lower()[1:], dpi=150)
-    return extra
-
-
-def _insight_lines(extra: dict[str, Any]) -> list[str]:
-    lines = []
-    for seen in extra.get("transitions", ()):
-        lines.append(f"  {join_steps([seen['before'], seen['after']])}: seen {seen['seen']} of {seen['out_of']} times")
-    for reason in extra.get("reasons", ()):
-        lines.append(f"  {reason['step']}: after '{reason['after']}', because {reason['because']}")
-    for position, chances in enumerate(extra.get("marginals", ()), 1):
-        likely = sorted(chances, key=chances.get, reverse=True)[:5]
-        lines.append(f"  step {position}: " + ", ".join(f"{step} {chances[step]:.0%}" for step in likely))
-    lines += [f"  sample: {join_steps(steps)}" for steps in extra.get("samples", ())]
-    return [escape_controls(line) for line in lines]
-
-
-def _plan_file(args: Namespace, options: dict[str, Any]) -> None:
-    warn_unused(args, _INSIGHTS, "they are for one plan, with --start and --goal")
-    queries = [query for query, _ in read_queries(args.queries, **options)]
-    if not queries:
-        log.warning(f"{args.queries} holds no queries.")
-    answers = iter(_planner(args).plan_all(query for query in queries if isinstance(query, Query)))
-    for query in queries:
-        plans = next(answers) if isinstance(query, Query) else Plans(error=str(query))
-        _say(json.dumps(plans.to_dict()))
-
-
-def run_plan(args: Namespace) -> None:
-    if args.queries and given(args, "start", "goal"):
-        raise InputError("Give --start and --goal, or else --queries.")
-    if not given(args, "start", "goal", "queries", "task", "done", "history", "data", "model", "graph"):
-        raise InputError("Give --start and --goal, or --task for a whole procedure, or else --queries.")
-    options = given(args, "task", "horizon", "top", "next", *CONSTRAINTS)
-    Query(args.start or "any", args.goal or "any", **options)  # refuses a bad horizon before any loading
-    if args.queries:
-        return _plan_file(args, options)
-    check_outputs(args)
-    planner = _planner(args)
-    plans = planner.plan(args.start, args.goal, **options)
-    extra = _insights(planner, plans, args, options)
-    _say(json.dumps(plans.to_dict() | extra) if args.json else "\n".join([repr(plans), *_insight_lines(extra)]))
+    say(json.dumps(scores.to_dict()) if args.json else scores)
 
 # %% ../../nbs/7_front_ends/commands.ipynb #37248372
 def run_train(args: Namespace) -> None:
@@ -185,7 +71,7 @@ def run_train(args: Namespace) -> None:
     finally:
         log.setLevel(logging.NOTSET)
     part = "the training split" if corpus.part == "train" else "all"
-    _say(
+    say(
         escape_controls(
             f"Trained {args.method} on {part} of {corpus.name} ({len(corpus):,} procedures, "
             f"observed as {model.source}) and saved it in {args.out}."
@@ -196,7 +82,7 @@ def run_train(args: Namespace) -> None:
     if best.get("validation") is not None:
         score = best["validation"]  # a percentage, or else the negative of a loss
         outcome = f"scored {score:.1f}%" if score >= 0 else f"had a loss of {-score:.2f}"
-        _say(f"Kept epoch {best['epoch']} of {len(history)}, which {outcome} on validation videos.")
+        say(f"Kept epoch {best['epoch']} of {len(history)}, which {outcome} on validation videos.")
 
 
 def _score_endpoints(planner: Planner, args: Namespace) -> Scores:
@@ -270,14 +156,14 @@ def run_benchmark(args: Namespace) -> None:
         **options,
         **corpus_options(args),
     )
-    _say(json.dumps(rows) if args.json else "\n".join(table.markdown() for table in tables(rows)))
+    say(json.dumps(rows) if args.json else "\n".join(table.markdown() for table in tables(rows)))
 
 
 def run_study(args: Namespace) -> None:
     from procplan.experiments.studies import run
 
     check_writable(args.out)
-    _say(f"{len(run(args.name, args.out, args.only))} rows are in {args.out / args.name}.jsonl.")
+    say(f"{len(run(args.name, args.out, args.only))} rows are in {args.out / args.name}.jsonl.")
 
 # %% ../../nbs/7_front_ends/commands.ipynb #f1e3bfcd
 def run_windows(args: Namespace) -> None:
@@ -294,14 +180,14 @@ def run_describe(args: Namespace) -> None:
 
     summary = describe(corpus_of(args))
     if args.json:
-        return _say(json.dumps(summary))
+        return say(json.dumps(summary))
     first = summary.pop("first")
     windows = summary.pop("windows")
     for key, value in (summary | {f"windows, {horizon}": counts for horizon, counts in windows.items()}).items():
-        _say(escape_controls(f"{key.replace('_', ' '):<29} {words(value)}"))
-    _say("")
+        say(escape_controls(f"{key.replace('_', ' '):<29} {words(value)}"))
+    say("")
     for procedure in first:
-        _say(escape_controls(f"{procedure['video']} [{procedure['task']}]: {join_steps(procedure['steps'])}"))
+        say(escape_controls(f"{procedure['video']} [{procedure['task']}]: {join_steps(procedure['steps'])}"))
 
 
 def run_download(args: Namespace) -> None:
@@ -312,7 +198,7 @@ def run_download(args: Namespace) -> None:
     if unknown:
         raise InputError(f"There is no benchmark '{unknown[0]}'. Choose from {', '.join(SOURCES)}.")
     for name in names:
-        _say(f"{name}: {benchmark_folder(name)}")
+        say(f"{name}: {benchmark_folder(name)}")
 
 
 def run_features(args: Namespace) -> None:
@@ -327,11 +213,11 @@ def run_features(args: Namespace) -> None:
     if not report["written"] and not report["skipped"]:
         raise InputError(f"No video could be read ({counts}).")
     lines = [f"{args.out}: {counts}.", *(f"broken: {name}" for name in report["broken"])]
-    _say(json.dumps(report) if args.json else "\n".join(map(escape_controls, lines)))
+    say(json.dumps(report) if args.json else "\n".join(map(escape_controls, lines)))
 
 
 def run_demo(args: Namespace) -> None:
     from procplan.front_ends.demo import demo
 
     for line in demo(corpus_of(args)):
-        _say(line)
+        say(line)
