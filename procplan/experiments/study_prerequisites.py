@@ -173,7 +173,7 @@ def _mistake_rows(recipes: _Recipes) -> Iterator[Row]:
     for measure, (kind, online) in measures.items():
         for name, prerequisites in graphs.items():
             figure = partial(_mistake_f1, prerequisites, recipes.corpus.test, kind, online)
-            yield {"F1": measure, "graph": name} | recipes.by_part(figure)
+            yield {"f1": measure, "graph": name} | recipes.by_part(figure)
 
 
 def mistakes(lab: Lab) -> None:
