@@ -251,6 +251,7 @@ website:
           - 7_front_ends/timeline_plots.ipynb
           - 7_front_ends/scrubber.ipynb
           - 7_front_ends/lettering.ipynb
+          - 7_front_ends/figure_files.ipynb
       - package.ipynb
       - main.ipynb
       - credits.ipynb

@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['Steps', 'METRICS', 'Prediction', 'scored_steps', 'set_overlap', 'batch_overlap', 'bitwise_overlaps', 'window_scores',
-           'error_by_position', 'bootstrap', 'Scores', 'score', 'compare']
+           'error_by_position', 'bootstrap', 'signature_of', 'Scores', 'score', 'compare']
 
 # %% ../../nbs/1_core/metrics.ipynb #63fe7c5c
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any
@@ -117,6 +117,15 @@ def bootstrap(
 METRICS = {"sr": "SR", "macc": "mAcc", "miou": "mIoU"}
 
 
+def signature_of(truths: Iterable[object], conditions: Mapping[str, object]) -> str:
+    "A digest of what was scored in any order, then the conditions, then procplan's version."
+    from importlib.metadata import version
+
+    digest = stable_hash(sorted(map(str, truths)))
+    parts = {"data": f"{digest:016x}"[:8], **conditions, "v": version("procplan")}
+    return "|".join(f"{key}:{value}" for key, value in parts.items())
+
+
 @dataclass
 class Scores:
     "The scores of some predictions, in percent, and how they came about."
@@ -137,14 +146,11 @@ class Scores:
     @property
     def signature(self) -> str:
         "The true plans' digest, the protocol, the source, what the planner was told, and procplan's version."
-        from importlib.metadata import version
-
-        digest = stable_hash(sorted(str((p.video, list(p.true))) for p in self.predictions))
-        parts = {"data": f"{digest:016x}"[:8], **self.protocol.to_dict(), "obs": self.source, "told": self.told}
+        parts = {**self.protocol.to_dict(), "obs": self.source, "told": self.told}
         parts |= {key: self.details[key] for key in ("history", "next") if key in self.details}
         if self.details.get("windows_seen_in_training"):
             parts["leak"] = "trained-on-scored-windows"
-        return "|".join(f"{key}:{value}" for key, value in (parts | {"v": version("procplan")}).items())
+        return signature_of(((p.video, list(p.true)) for p in self.predictions), parts)
 
     def to_dict(self) -> dict[str, Any]:
         "The form that `--json` prints."

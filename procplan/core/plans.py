@@ -34,6 +34,11 @@ class Plan:
     task: str | None = None
     ends: bool = field(default=False, repr=False)  # the task is over after these steps, so there are fewer than asked
 
+    @property
+    def shown(self) -> tuple[str, ...]:
+        "The steps as they are printed, with the end of the task where it comes."
+        return (*self.steps, "(the end)") if self.ends else self.steps
+
 
 class Plans(list[Plan]):
     "Ranked plans, with notes; or no plans and an error, for one query of a batch."
@@ -62,7 +67,7 @@ class Plans(list[Plan]):
         lines = []
         for plan in self:
             task = f"  [{plan.task}]" if plan.task else ""
-            lines.append(f"{_percent(plan.probability):>7}  {join_steps(_shown(plan))}{task}")
+            lines.append(f"{_percent(plan.probability):>7}  {join_steps(plan.shown)}{task}")
         return "\n".join(map(escape_controls, lines + self._remarks))
 
     def _repr_html_(self) -> str:
@@ -71,17 +76,13 @@ class Plans(list[Plan]):
             return remarks
         columns = {
             "probability": [_percent(plan.probability) for plan in self],
-            "plan": [" → ".join(_shown(plan)) for plan in self],
+            "plan": [" → ".join(plan.shown) for plan in self],
         }
         if any(plan.task for plan in self):
             columns["task"] = [plan.task or "" for plan in self]
         head = _html_row("th", columns)
         body = "".join(_html_row("td", cells) for cells in zip(*columns.values(), strict=True))
         return f'<table class="tex2jax_ignore"><thead>{head}</thead><tbody>{body}</tbody></table>{remarks}'
-
-
-def _shown(plan: Plan) -> tuple[str, ...]:
-    return (*plan.steps, "(the end)") if plan.ends else plan.steps
 
 
 def _html_row(tag: str, cells: Iterable[str]) -> str:

@@ -14,8 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .data import stable_hash
-from .metrics import bootstrap
+from .metrics import bootstrap, signature_of
 from ..foundations.errors import InputError
 
 # %% ../../nbs/1_core/segment_metrics.ipynb #b15d279e
@@ -85,11 +84,8 @@ class SegmentScores:
 
     @property
     def signature(self) -> str:
-        from importlib.metadata import version
-
-        digest = stable_hash(sorted(str((own.video, segments_of(own.true))) for own in self.labellings))
-        parts = {"data": f"{digest:016x}"[:8], "rate": 1, "idle": "in-accuracy", **self.details}
-        return "|".join(f"{key}:{value}" for key, value in (parts | {"v": version("procplan")}).items())
+        truths = ((own.video, segments_of(own.true)) for own in self.labellings)
+        return signature_of(truths, {"rate": 1, "idle": "in-accuracy", **self.details})
 
     def to_dict(self) -> dict[str, Any]:
         "The form that `--json` prints."

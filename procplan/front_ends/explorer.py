@@ -27,6 +27,7 @@ from ..core.planners import Planner
 from ..core.plans import Plans
 from ..core.queries import Query, ResolvedQuery
 from ..foundations.errors import InputError
+from .figure_files import as_png
 from .lettering import font_advice
 from .plots import draw_graph, draw_marginals, usual_order
 from ..inputs.features.files import FEATURE_SUFFIXES, read_features
@@ -61,9 +62,7 @@ def _upload_name(value: Mapping[str, object] | Sequence[Mapping[str, str]]) -> s
 def _show(image: widgets.Image, figure: Figure | None) -> None:
     image.layout.display = None if figure else "none"
     if figure:
-        picture = io.BytesIO()
-        figure.savefig(picture, format="png", dpi=80)
-        image.value = picture.getvalue()
+        image.value = as_png(figure)
 
 
 def _marginals_of(plans: Plans) -> list[dict[str, float]]:

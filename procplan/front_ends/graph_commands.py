@@ -13,7 +13,6 @@ from pathlib import Path
 from ..core.models import load_planner
 from ..core.vocabulary import Vocabulary
 from ..foundations.errors import InputError, log
-from ..foundations.writing import replacing
 from .options import DATA_FLAGS, check_outputs, corpus_of, training_part, warn_unused
 from ..inputs.labels.records import Json, as_record, json_values
 from ..methods.prerequisites.binding import bind_graphs
@@ -45,10 +44,10 @@ def prerequisites_from(args: Namespace) -> Prerequisites:
 
 
 def draw_to(path: Path, graph: StepGraph, mistakes: Mistakes | None = None) -> None:
+    from procplan.front_ends.figure_files import save_figure
     from procplan.front_ends.graph_plots import draw_prerequisites
 
-    with replacing(path) as scratch:
-        draw_prerequisites(graph, mistakes).savefig(scratch, format=path.suffix.lower()[1:], dpi=150)
+    save_figure(draw_prerequisites(graph, mistakes), path)
 
 # %% ../../nbs/7_front_ends/graph_commands.ipynb #2d0ec509
 def run_graph(args: Namespace) -> None:

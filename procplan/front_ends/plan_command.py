@@ -15,7 +15,6 @@ from ..core.plans import Plan, Plans, join_steps
 from ..core.queries import CONSTRAINTS, Query
 from ..foundations.errors import InputError, escape_controls, log
 from ..foundations.registry import method_class
-from ..foundations.writing import replacing
 from .graph_commands import draw_to
 from procplan.front_ends.options import (
     DATA_FLAGS,
@@ -96,10 +95,10 @@ def _insights(planner: Any, plans: Plans, args: Namespace, options: dict[str, An
     if args.samples:
         extra["samples"] = [plan.steps for plan in posterior.sample(args.samples, args.seed)]
     if args.draw:
+        from procplan.front_ends.figure_files import save_figure
         from procplan.front_ends.plots import draw_graph
 
-        with replacing(args.draw) as scratch:
-            draw_graph(graph, plans[0]).savefig(scratch, format=args.draw.suffix.lower()[1:], dpi=150)
+        save_figure(draw_graph(graph, plans[0]), args.draw)
     return extra
 
 

@@ -14,11 +14,11 @@ from pathlib import Path
 
 import ipywidgets
 import numpy as np
-from matplotlib.figure import Figure
 
 from ..core.endpoints import Step
 from ..core.planners import Planner
 from ..foundations.errors import InputError
+from .figure_files import as_png
 from .graph_plots import draw_prerequisites
 from .timeline_plots import draw_timeline
 from ..inputs.features.locating import VIDEO_SUFFIXES
@@ -26,11 +26,6 @@ from ..methods.following.follower import Follower, Report
 from ..methods.prerequisites.mistakes import Mistake, Mistakes
 
 # %% ../../nbs/7_front_ends/scrubber.ipynb #83831a4d
-def _png(figure: Figure) -> bytes:
-    figure.savefig(picture := io.BytesIO(), format="png", dpi=80)
-    return picture.getvalue()
-
-
 def _frame(path: Path, second: int) -> bytes:
     from procplan.inputs.pictures.frames import frames_at
 
@@ -70,14 +65,14 @@ class Scrubber(ipywidgets.VBox):
         self.words = ipywidgets.HTML()
         self.graph = ipywidgets.Image(layout={"object_fit": "contain", "align_self": "flex-start"})
         labellings = ({"true": true} if true else {}) | {"believed": [report.step for report in self.reports]}
-        timeline = ipywidgets.Image(value=_png(draw_timeline(labellings)), layout={"max_width": "640px"})
+        timeline = ipywidgets.Image(value=as_png(draw_timeline(labellings)), layout={"max_width": "640px"})
         beside = [ipywidgets.VBox([self.frame, self.words]), self.graph]
         super().__init__([self.slider, ipywidgets.HBox(beside, layout={"flex_flow": "row wrap"}), timeline])
         self.slider.observe(lambda _: self._show(), "value")
         self._show()
 
     def _draw_graph(self, task: str, steps: tuple[Step, ...], mistakes: tuple[Mistake, ...]) -> bytes:
-        return _png(draw_prerequisites(self.follower.prerequisites[task], Mistakes(mistakes, task, steps)))
+        return as_png(draw_prerequisites(self.follower.prerequisites[task], Mistakes(mistakes, task, steps)))
 
     def _show(self) -> None:
         report = self.reports[self.slider.value]

@@ -95,7 +95,7 @@ def _query(record: dict[str, Any], defaults: dict[str, Any]) -> Query:
     numbers = {key: _as_whole(options[key]) for key in ("horizon", "top", "next") if key in options}
     if not any((defaults | record).get(key) for key in ("start", "goal", "task", "done", "history", "next")):
         raise InputError('give "start" and "goal", or "task" for a whole procedure.')
-    start, goal = (OPEN if record.get(key) is None else record[key] for key in ("start", "goal"))
+    start, goal = (record.get(key, OPEN) for key in ("start", "goal"))
     return Query(start, goal, **defaults | options | numbers)
 
 

@@ -10,15 +10,14 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 from tqdm.auto import tqdm
 
 from ...core.data import Corpus, stable_hash
 from ...foundations.places import cache_folder
-from ...foundations.writing import replace_text, replacing
+from ...foundations.writing import replace_text
 from ..features.folders import ENCODER_RECORD, FeatureFolder
 from .frames import every_second
-from .videos import VideoFolder, encode_pictures
+from .videos import VideoFolder, encode_pictures, lasting_name, save_rows
 
 # %% ../../../nbs/2_inputs/pictures/encoding.ipynb #5d17382e
 def encoded_video(path: Path, encoder: str) -> Path:
@@ -29,8 +28,7 @@ def encoded_video(path: Path, encoder: str) -> Path:
     if not target.exists():
         rows = encode_pictures(every_second(path), encoder)
         replace_text(folder / ENCODER_RECORD, json.dumps({"encoder": encoder}))
-        with replacing(target) as scratch, scratch.open("wb") as file:
-            np.save(file, rows)
+        save_rows(target, rows)
     return target
 
 
@@ -39,7 +37,7 @@ def with_encoded_videos(corpus: Corpus, encoder: str) -> Corpus:
     videos = corpus.observations
     if not isinstance(videos, VideoFolder):
         return corpus
-    encoder = str(Path(encoder).resolve()) if Path(encoder).exists() else encoder
+    encoder = lasting_name(encoder)
     procedures = tqdm(list(filter(videos.covers, corpus.procedures)), "Encoding videos", leave=False, disable=None)
     files = {procedure: encoded_video(videos.files[procedure], encoder) for procedure in procedures}
     if not files:

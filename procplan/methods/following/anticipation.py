@@ -39,13 +39,12 @@ def keeper(
     def taken(ways: set[Progress], step: Step, is_fact: bool) -> set[Progress]:
         return {after for way in ways for after in rules.take(way, step, is_fact)}
 
-    is_given = rules.graph.tally is None
     after_history = {first if history else rules.with_past_known(first)}
     for step in history:
         after_history = taken(after_history, step, is_fact=True)
-        if is_given:
+        if rules.graph.is_given:
             after_history = set(map(rules.with_past_known, after_history))
-    needed = rules.everything & ~rules.optional if is_given else 0
+    needed = rules.needed if rules.graph.is_given else 0
 
     @cache
     def ways_after(path: Path) -> set[Progress]:
@@ -131,7 +130,7 @@ class Anticipator:
         ways = _ways(self.model(name), history, query, task, rules, past)
 
         # The probabilities are given that a goal is reached, and that a given graph is kept.
-        is_conditioned = query.goal != OPEN or (rules and rules.graph.tally is None)
+        is_conditioned = query.goal != OPEN or (rules and rules.graph.is_given)
         total = sum(way.probability for way in ways) if is_conditioned else 1.0
         plans = Plans(as_plans(ways[: query.top], task, total))
         foreign = [step for step in known_past(query) if step not in task.index]

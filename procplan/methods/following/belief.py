@@ -54,7 +54,6 @@ class Belief:
 
         self.paths: list[Path] = [()]
         self.histories = Histories.of((), model.size)
-        self.keys = _keys(self.histories)
         self.next = self._next(self.histories)  # (hypotheses, steps + 1)
         self.mass = np.zeros((1, STAGES + 2))  # (hypotheses, stages + the pause and the break); it sums to 1
         self.mass[0, _PAUSE] = 1
@@ -93,7 +92,6 @@ class Belief:
         mass = np.zeros((len(steps), STAGES + 2))
         mass[np.arange(len(steps)), self.first_stage[steps]] = beginning[parents, steps]
 
-        self.keys += _keys(children)
         self.paths += paths
         self.histories = self.histories.joined(children)
         self.next = np.concatenate([self.next, self._next(children)])
@@ -101,11 +99,12 @@ class Belief:
 
     def _merge(self) -> None:
         "Give the mass of hypotheses with one key to the heaviest of them, which stands for them all."
+        keys = _keys(self.histories)
         heaviest: dict[bytes, int] = {}
         for row in np.argsort(-self.mass.sum(1), kind="stable").tolist():
-            heaviest.setdefault(self.keys[row], row)
+            heaviest.setdefault(keys[row], row)
         merged = np.zeros_like(self.mass)
-        np.add.at(merged, [heaviest[key] for key in self.keys], self.mass)
+        np.add.at(merged, [heaviest[key] for key in keys], self.mass)
         self.mass = merged
 
     def _prune(self) -> None:
@@ -118,7 +117,6 @@ class Belief:
         self.next = self.next[kept]
         self.mass = self.mass[kept]
         self.paths = [self.paths[row] for row in kept.tolist()]
-        self.keys = [self.keys[row] for row in kept.tolist()]
 
     def update(self, likelihoods: np.ndarray) -> None:  # (the reader's steps + 1,)
         "Take one more row."

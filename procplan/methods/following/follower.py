@@ -54,7 +54,7 @@ class Report:
         line = f"{clock:>6}  {self.step or '(idle)'} ({self.probability:.0%}), {len(self.done)} done"
         if self.plans:
             best = self.plans[0]
-            line += f"; next {join_steps([*best.steps, *['(the end)'] * best.ends])} ({best.probability:.0%})"
+            line += f"; next {join_steps(best.shown)} ({best.probability:.0%})"
         return escape_controls(line + (f"; {len(self.mistakes)} mistake(s)" if self.mistakes else ""))
 
 # %% ../../../nbs/4_methods/following/follower.ipynb #789d723b
@@ -175,10 +175,10 @@ def _plans(follower: Follower, name: str, history: list[Step], share: float, is_
     belief = follower.beliefs[name]
     task = follower.graph.tasks[name]
     rules = follower.prerequisites.firm_rules(name, "history")
-    is_given = rules.graph.tally is None
+    is_given = rules.graph.is_given
     allows = None  # a learned rule and a doubtful history are too little to overrule the forecast
     if is_given or (follower.graph.config.prerequisites and belief.mass.sum(1).max() > _SURE_OF_HISTORY):
-        allows = keeper(rules, task.steps, rules.with_past_known(rules.beginning()), history)
+        allows = keeper(rules, task.steps, rules.from_nothing(), history)
     weights = belief.mass.sum(1) if is_sure_of_step else belief.mass @ _NEAR_ITS_END
     rows = np.argsort(-weights, kind="stable")[:_FORECAST_FROM]
     weights = weights[rows] / weights[rows].sum()

@@ -11,7 +11,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -77,8 +77,11 @@ def usual_times(demonstrations: Iterable[Demonstration]) -> dict[Step, int]:
     return usual
 
 # %% ../../../nbs/4_methods/prerequisites/demonstrations.ipynb #2cd4b9df
-def succession(kept: np.ndarray, broken: np.ndarray) -> np.ndarray:
-    "The confidence of each rule."
+_Counts = TypeVar("_Counts", float, np.ndarray)
+
+
+def succession(kept: _Counts, broken: _Counts) -> _Counts:
+    "The confidence of a rule, or of each of many."
     return (kept + 1) / (kept + broken + 2)
 
 
@@ -90,7 +93,7 @@ class Evidence(NamedTuple):
 
     @property
     def confidence(self) -> float:
-        return float(succession(np.array(self.kept), np.array(self.broken)))
+        return succession(self.kept, self.broken)
 
     def __str__(self) -> str:
         total = self.kept + self.broken
@@ -144,14 +147,13 @@ class Tally:
     def __init__(self, demonstrations: Sequence[Demonstration]) -> None:
         self.demonstrations = demonstrations
         times = usual_times(demonstrations)
-        nodes = {node_name(step, time): step for step in sorted(times) for time in range(1, times[step] + 1)}
-        names = list(nodes)
+        every_time = (node_name(step, time) for step in sorted(times) for time in range(1, times[step] + 1))
+        names = list(dict.fromkeys(every_time))
         places, belongs = _places(demonstrations, {node: at for at, node in enumerate(names)})
         before = _count_before(places)
 
         order = usual_order(before)
         self.nodes = [names[at] for at in order]
-        self.steps = [nodes[node] for node in self.nodes]  # the step of each node
         self.number = {node: at for at, node in enumerate(self.nodes)}
         self.places = places[:, order]  # (recordings, nodes)
         self.belongs = belongs[:, order]  # (recordings, nodes) done, or marked as skipped

@@ -113,6 +113,7 @@ def firm_rules(task: str, tally: Tally, use: Use = "window") -> Rules:
         (tally.nodes[parent], node) for node, own in zip(tally.nodes, parents, strict=True) for parent in members(own)
     ]
     optional = [node for node in tally.nodes if not is_firm(tally.need(node))]
-    repeats = [node for node in tally.nodes if not is_firm(tally.once(node), _FIRST_TIME[use])]
-    tolerated = [node for node in tally.nodes if not is_firm(tally.once(node), _FIRMLY_ONCE)]
+    once = {node: tally.once(node) for node in tally.nodes}
+    repeats = [node for node in once if not is_firm(once[node], _FIRST_TIME[use])]
+    tolerated = [node for node in once if not is_firm(once[node], _FIRMLY_ONCE)]
     return Rules(StepGraph(task, tally.nodes, edges, optional, repeats, tally=tally), tolerated)

@@ -54,7 +54,7 @@ class Checker:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         self.graph = rules.graph
-        self.progress = rules.with_past_known(rules.beginning())
+        self.progress = rules.from_nothing()
         self.matcher = Matcher(self.graph.nodes_of)
         self.steps: list[Step] = []
         self.nodes: list[int | None] = []  # of each step; an unknown one has none
@@ -161,5 +161,5 @@ def find_mistakes(rules: Rules, steps: Iterable[str], online: bool = False) -> M
         if index not in checker.found_undone:
             mistakes.append(_surest([*_too_early(graph, node, index, later), *_too_late(graph, node, index, passed)]))
         earlier |= 1 << node
-    skipped = [_skipped(graph, node) for node in members(rules.everything & ~rules.optional & ~checker.progress.done)]
+    skipped = [_skipped(graph, node) for node in members(rules.needed & ~checker.progress.done)]
     return Mistakes([*filter(None, mistakes), *skipped], graph.task, checker.steps)

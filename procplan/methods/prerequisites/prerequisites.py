@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from ...core.data import Corpus
 from ...core.endpoints import Step
+from ...core.queries import check_name
 from ...foundations.errors import InputError, check_limit
 from ...foundations.matching import Matcher, name_key
 from ...foundations.writing import replace_text
@@ -97,7 +98,7 @@ class Prerequisites:
     def firm_rules(self, task: str, use: Use = "window") -> Rules:
         "Those whose evidence is strong. In a given graph they all are."
         tally = self.tally(task)
-        if tally is None or (task in self._rules and self._rules[task].graph.tally is None):
+        if tally is None or (task in self._rules and self._rules[task].graph.is_given):
             return self.rules(task)
         if (task, use) not in self._firm_rules:
             self._firm_rules[task, use] = firm_rules(task, tally, use)
@@ -165,9 +166,7 @@ def _checked_steps(steps: Iterable[str]) -> list[str]:
     listed = list(steps)
     check_limit("number of steps in a performance", len(listed))
     for step in listed:
-        if not isinstance(step, str) or not step.strip():
-            raise InputError(f"A step must be some text, not {step!r:.60}.")
-        check_limit("length of a name", len(step))
+        check_name(step)
     return listed
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from ...core.endpoints import Step
-from .step_graph import Mask, StepGraph, mask_of
+from .step_graph import Mask, StepGraph
 
 # %% ../../../nbs/4_methods/prerequisites/progress.ipynb #4b06d708
 class Progress(NamedTuple):
@@ -39,16 +39,21 @@ class Rules:
         self.tolerated = graph.mask(tolerated)
         self.everything = (1 << len(graph.steps)) - 1
         self.optional = graph.mask(graph.optional)
+        self.needed = self.everything & ~self.optional
         self.repeats = graph.mask(graph.repeats)
         self.undoable = graph.mask(graph.undone_by)
-        self.needs = [ancestors & ~self.optional for ancestors in graph.ancestors]
+        self.needs = [ancestors & self.needed for ancestors in graph.ancestors]
         self.undoes = [0] * len(graph.steps)
         for node, undoer in graph.undone_by.items():
             self.undoes[graph.number[undoer]] |= graph.mask([node])
 
     def beginning(self, without: Iterable[Step] = ()) -> Progress:
         "Before the first step, with the past unknown. Steps that somebody will do `without` count as behind them."
-        return Progress(assumed=mask_of(node for step in without for node in self.graph.nodes_of.get(step, ())))
+        return Progress(assumed=self.graph.mask_of_steps(without))
+
+    def from_nothing(self) -> Progress:
+        "Before the first step, with nothing done earlier."
+        return Progress(ahead=self.everything)
 
     def with_past_known(self, progress: Progress) -> Progress:
         "Assume nothing more."
@@ -61,7 +66,7 @@ class Rules:
     def allows(self, progress: Progress, node: int) -> bool:
         "Whether the graph is kept if this node comes next."
         bit = 1 << node
-        behind = progress.done | progress.assumed
+        behind = progress.behind
         if progress.owed and not bit & (progress.owed | progress.undone):
             return False
         if self.graph.parents[node] & progress.undone:

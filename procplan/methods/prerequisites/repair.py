@@ -90,7 +90,7 @@ class GraphKeeper:
         if query.history or query.next:
             past = [step for step in known_past(cast(TextQuery, query)) if step in rules.graph.nodes_of]
             facts = len(past) + (0 if query.next else 1 + len(query.done))
-            first = rules.beginning() if past else rules.with_past_known(rules.beginning())
+            first = rules.beginning() if past else rules.from_nothing()
             steps = [*past, *filter(rules.graph.nodes_of.__contains__, plan.steps)]
             return rules.keeps(steps, first, facts, assume_more=False)
         keeps = keeps_window if query.horizon else keeps_route

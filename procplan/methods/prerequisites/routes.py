@@ -7,7 +7,7 @@ __all__ = ['log_precedence', 'first_progress', 'keeps_route', 'plan_route']
 
 # %% ../../../nbs/4_methods/prerequisites/routes.ipynb #7366f63c
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -34,23 +34,20 @@ def _typical(graph: StepGraph) -> Mask:
     return graph.mask(graph.tally.nodes[number] for number in np.flatnonzero(typical))
 
 
-def _nodes(graph: StepGraph, steps: Iterable[Step]) -> Mask:
-    return mask_of(node for step in steps for node in graph.nodes_of.get(step, ()))
-
-
 def _wanted(rules: Rules, progress: Progress, query: TextQuery, goal: int | None, usual: Sequence[Step]) -> Mask:
     "The nodes that the route has still to do."
     graph = rules.graph
+    avoided = graph.mask_of_steps(query.avoid)
     past_the_goal = 0 if goal is None else graph.descendants[goal]
     passed_over = mask_of(node for node in members(rules.optional) if graph.descendants[node] & progress.done)
     impossible = progress.behind | passed_over | past_the_goal
 
     if goal is None:
-        wanted = (rules.everything & ~rules.optional) | _typical(graph)
+        wanted = rules.needed | _typical(graph)
     else:
         wanted = (_typical(graph) & graph.ancestors[goal]) | rules.needs[goal]
     wanted |= mask_of(rules.node_of(progress, step) for step in usual)
-    wanted &= ~impossible & ~_nodes(graph, query.avoid)
+    wanted &= ~impossible & ~avoided
 
     for step in set(query.include) - {query.start, *query.done, query.goal}:
         node = rules.node_of(progress, step)
@@ -62,12 +59,12 @@ def _wanted(rules: Rules, progress: Progress, query: TextQuery, goal: int | None
     wanted |= progress.owed
     for node in members(wanted if goal is None else wanted | 1 << goal):
         lacking = rules.needs[node] & ~progress.behind
-        if lacking & _nodes(graph, query.avoid):
-            avoided = _listed(graph, lacking & _nodes(graph, query.avoid))
-            raise InputError(f"{avoided} must come before '{graph.steps[node]}', so it can't be avoided.")
+        if lacking & avoided:
+            names = _listed(graph, lacking & avoided)
+            raise InputError(f"{names} must come before '{graph.steps[node]}', so it can't be avoided.")
         wanted |= lacking
-    if wanted & _nodes(graph, query.avoid):
-        raise InputError(f"{_listed(graph, progress.owed & _nodes(graph, query.avoid))} was skipped, and is needed.")
+    if wanted & avoided:
+        raise InputError(f"{_listed(graph, progress.owed & avoided)} was skipped, and is needed.")
     return wanted
 
 # %% ../../../nbs/4_methods/prerequisites/routes.ipynb #51b1dfce
@@ -124,7 +121,7 @@ class _Orders:
 # %% ../../../nbs/4_methods/prerequisites/routes.ipynb #aaaafe8d
 def first_progress(rules: Rules, query: Query) -> Progress:
     "Where a query's plan starts from."
-    return rules.beginning(without=query.avoid if rules.graph.tally else ())
+    return rules.beginning(without=() if rules.graph.is_given else query.avoid)
 
 
 def keeps_route(rules: Rules, query: Query, steps: Sequence[Step]) -> bool:
@@ -183,7 +180,7 @@ def plan_route(
     if goal is None and not wanted:
         return Plans([Plan(facts, 1.0, graph.task, ends=not facts)], ["Nothing is left to do."])
 
-    orders = _Orders(rules, habits, goal, _nodes(graph, query.avoid))
+    orders = _Orders(rules, habits, goal, graph.mask_of_steps(query.avoid))
     found = search((progress, wanted), orders.moves, query.top, wanted.bit_count())
     if not found.plans:
         raise InputError(f"No order of the steps of '{graph.task}' keeps its graph: some undo what others need.")

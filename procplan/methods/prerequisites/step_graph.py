@@ -116,6 +116,14 @@ class StepGraph:
         "The direct edges."
         return [(before, after) for after in self.steps for before in self.named(self.parents[self.number[after]])]
 
+    @property
+    def is_given(self) -> bool:
+        return self.tally is None
+
+    def mask_of_steps(self, steps: Iterable[Step]) -> Mask:
+        "Every node of these steps. One that the graph lacks has none."
+        return mask_of(node for step in steps for node in self.nodes_of.get(step, ()))
+
     def mask(self, nodes: Iterable[Node]) -> Mask:
         return mask_of(self.number[node] for node in nodes)
 
