@@ -120,9 +120,9 @@ def ready(*folders: Path) -> bool:
 
 # %% ../../nbs/6_experiments/studies.ipynb #90413fea
 def stored(study: str, experiment: str, folder: str | Path = "../results") -> pd.DataFrame:
-    "An experiment's stored rows, by default from the nearest `results` folder above this one."
-    if folder == "../results":  # a notebook may stand at any depth in nbs/
-        above = (parent / "results" for parent in Path.cwd().parents)
+    "An experiment's stored rows, by default from the nearest `results` folder here or above."
+    if folder == "../results":  # a notebook may stand at any depth in nbs/, and the site is built from the root
+        above = (place / "results" for place in (Path.cwd(), *Path.cwd().parents))
         folder = next((results for results in above if results.is_dir()), folder)
     rows = [row for row in Results(Path(folder) / f"{study}.jsonl").rows if row["experiment"] == experiment]
     if not rows:
