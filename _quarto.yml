@@ -48,6 +48,7 @@ website:
           - 0_foundations/matching.ipynb
           - 0_foundations/embeddings.ipynb
           - 0_foundations/pooling.ipynb
+          - 0_foundations/numpy_encoder.ipynb
           - 0_foundations/released_names.ipynb
       - section: Core
         contents:
@@ -56,6 +57,7 @@ website:
           - 1_core/queries.ipynb
           - 1_core/plans.ipynb
           - 1_core/vocabulary.ipynb
+          - 1_core/repetition.ipynb
           - 1_core/models.ipynb
           - 1_core/planners.ipynb
           - 1_core/perceivers.ipynb
@@ -64,6 +66,7 @@ website:
           - 1_core/overlap.ipynb
           - 1_core/metrics.ipynb
           - 1_core/calibration.ipynb
+          - 1_core/word_metrics.ipynb
           - 1_core/segment_metrics.ipynb
       - section: Inputs
         contents:
@@ -90,6 +93,7 @@ website:
               - 2_inputs/labels/tiers.ipynb
               - 2_inputs/labels/forms.ipynb
               - 2_inputs/labels/drafts.ipynb
+              - 2_inputs/labels/step_tables.ipynb
               - 2_inputs/labels/tables.ipynb
               - 2_inputs/labels/records.ipynb
           - section: Features
@@ -143,9 +147,11 @@ website:
               - 4_methods/language_first/retrieval_network.ipynb
               - 4_methods/language_first/retrieval.ipynb
               - 4_methods/language_first/prompts.ipynb
+              - 4_methods/language_first/examples.ipynb
               - 4_methods/language_first/lm_objective.ipynb
               - 4_methods/language_first/scorers.ipynb
               - 4_methods/language_first/beam_search.ipynb
+              - 4_methods/language_first/causal_writing.ipynb
               - 4_methods/language_first/projection.ipynb
               - 4_methods/language_first/readings.ipynb
               - 4_methods/language_first/lm_planner.ipynb
@@ -191,6 +197,17 @@ website:
               - 4_methods/following/belief.ipynb
               - 4_methods/following/follower.ipynb
               - 4_methods/following/segmenting.ipynb
+          - section: Steps in free text
+            contents:
+              - 4_methods/free_text/index.ipynb
+              - 4_methods/free_text/opposites.ipynb
+              - 4_methods/free_text/task_text.ipynb
+              - 4_methods/free_text/grouping.ipynb
+              - 4_methods/free_text/placing.ipynb
+              - 4_methods/free_text/wording.ipynb
+              - 4_methods/free_text/step_groups.ipynb
+              - 4_methods/free_text/resemblance.ipynb
+              - 4_methods/free_text/analogy.ipynb
           - section: Diffusion
             contents:
               - 4_methods/diffusion/diffusion.ipynb

@@ -127,6 +127,8 @@ SWITCHES = {
     LMPlanner: {
         "readings": (1, {"unsure": True}),
         "history": (2, {}),
+        "shots": (1, {}),
+        "template": ("{start} to {goal}", {}),
         "model": ("other bart", {}),
         "layers": (1, {}),
         "prompt": ("task", {}),

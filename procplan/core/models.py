@@ -17,10 +17,11 @@ import msgspec
 from .attributes import CannotSave, decode, encode
 from .data import Corpus, Protocol, check_horizon
 from .overlap import training_record
+from .repetition import Grouping, wants_grouping
 from .runs import Run, checkpoints_of, fingerprint, finished_run, is_main_process
 from .vocabulary import Vocabulary
 from ..foundations.errors import InputError, UnknownSetting
-from ..foundations.registry import method_class
+from ..foundations.registry import method_class, step_groups
 from ..foundations.saved_format import State, check_destination, read_model, write_model
 from ..foundations.settings import Settings
 from ..foundations.writing import locked
@@ -47,6 +48,7 @@ class Model:
     source: str  # of the training observations
     horizons: list[int]
     run: Run  # only while fitting
+    groups: Grouping | None = None  # the steps that the training sentences were grouped into, if they were
 
     def __init__(self, preset: str | None = None, **settings: object) -> None:
         if preset is not None and preset not in self.presets:
@@ -76,14 +78,21 @@ class Model:
         horizons = horizon_list(horizon)
         _check_corpus(self, corpus)
         self.trained_on = {}  # a model whose learning fails is not fitted
-        self.vocabulary = Vocabulary(corpus.tasks)
+        self.groups = step_groups().for_corpus(corpus) if self.needs_steps and wants_grouping(corpus) else None
+        in_steps = self.groups.apply(corpus) if self.groups else corpus
+        self.vocabulary = Vocabulary(in_steps.tasks)
         self.protocol = corpus.protocol
         self.source = corpus.observations.source
         self.horizons = horizons
         self.run = run
         self.config = _as_the_run_began(self, run)
-        self.learn(corpus)
+        self.learn(in_steps)
         self.trained_on = training_record(corpus)
+
+    @property
+    def needs_steps(self) -> bool:
+        "Whether free text is grouped into steps before this model learns from it."
+        return True
 
     def learn(self, corpus: Corpus) -> None:
         "Do the method's own learning."
@@ -182,6 +191,8 @@ def _state_of(model: Model) -> State:
     facts = {"method": model.name, "settings": asdict(model.config), "protocol": model.protocol.to_dict()}
     record = {key: getattr(model, key) for key in _RECORD}
     state = State(facts | record | {"vocabulary": model.vocabulary.tasks})
+    if model.groups:
+        state.nest("step groups", model.groups.state())
     model.store(state)
     if _needs_attributes_saved(type(model)):
         _store_attributes(model, state)
@@ -230,6 +241,7 @@ def _rebuilt(cls: type[_Self], state: State) -> _Self:
         setattr(model, key, facts[key])
     for name, encoded in facts.get("attributes", {}).items():
         vars(model)[name] = decode(encoded, state.arrays)
+    model.groups = step_groups().from_state(state.part("step groups")) if "step groups" in facts else None
     _check_record(model)
     model.restore(state)
     return model

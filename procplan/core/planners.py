@@ -69,12 +69,21 @@ class Planner(Model, ABC):
         "The probability of each given plan, where the method can say."
         return None
 
+    def takes_new_names(self, query: Query) -> bool:
+        "Whether the query may name steps that training didn't show."
+        return any(CONSTRAINTS[name].names_new_steps for name in CONSTRAINTS.keys() & self.abilities)
+
+    def in_known_names(self, query: Query) -> tuple[ResolvedQuery, list[str]]:
+        "The query with each text as the step or task that it stands for, and notes on what was assumed."
+        query, placed = self.groups.place(query) if self.groups else (query, [])
+        resolved, matched = self.vocabulary.resolve(query, self.takes_new_names(query))
+        return resolved, placed + matched
+
     def understand(self, query: Query) -> tuple[ResolvedQuery, list[str]]:
         "The query in known names and within this method's abilities, and notes on what was assumed."
         self.require_fitted()
         _check_honoured(self, query)
-        new_names = any(CONSTRAINTS[name].names_new_steps for name in CONSTRAINTS.keys() & self.abilities)
-        resolved, notes = self.vocabulary.resolve(_with_files_read(self, query), new_names)
+        resolved, notes = self.in_known_names(_with_files_read(self, query))
         resolved = _within_abilities(self, resolved)
         check_constraints(resolved)
         if resolved.task and not self.uses_task:
@@ -83,6 +92,9 @@ class Planner(Model, ABC):
 
     def plan_all(self, queries: Iterable[Query]) -> list[Plans]:
         "Plan for many queries, in order. One that can't be answered has an `error`, and the rest go on."
+        return self.groups.plan_all(list(queries), self._plan_steps) if self.groups else self._plan_steps(queries)
+
+    def _plan_steps(self, queries: Iterable[Query]) -> list[Plans]:
         understood = _each(self.understand, queries)
         accepted = [outcome[0] for outcome in understood if not isinstance(outcome, InputError)]
         answers = iter(self.answer_all(accepted))

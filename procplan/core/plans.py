@@ -33,6 +33,7 @@ class Plan:
     probability: float | None = None
     task: str | None = None
     ends: bool = field(default=False, repr=False)  # the task is over after these steps, so there are fewer than asked
+    groups: tuple[str, ...] = field(default=(), repr=False)  # for a plan in free text: each sentence's step
 
     @property
     def shown(self) -> tuple[str, ...]:
@@ -54,6 +55,7 @@ class Plans(list[Plan]):
         plans = [{"steps": list(plan.steps), "probability": plan.probability, "task": plan.task} for plan in self]
         for record, plan in zip(plans, self, strict=True):
             record |= {"ends": True} if plan.ends else {}
+            record |= {"groups": list(plan.groups)} if plan.groups else {}
         remarks = {"end_probability": self.end_probability, "notes": self.notes, "error": self.error}
         return {"plans": plans} | {key: value for key, value in remarks.items() if value}
 

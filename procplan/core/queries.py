@@ -66,7 +66,6 @@ class Query:
         "a step of a new task, in any order; the plan is made of these",
         lambda plan, steps: set(plan[1:-1]) <= set(steps),
         names_new_steps=True,
-        honoured_by="lm",
     )
     history: Steps = constraint(
         "--history",

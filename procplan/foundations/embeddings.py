@@ -7,6 +7,7 @@ __all__ = ['SENTENCE_MODEL', 'PLAIN_MEAN', 'pretrained', 'embed']
 
 # %% ../../nbs/0_foundations/embeddings.ipynb #945ec742
 import os
+import sys
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -14,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .errors import InputError, log
+from .numpy_encoder import cached_files, numpy_vectors
 from .places import is_hub_name
 
 if TYPE_CHECKING:
@@ -97,18 +99,37 @@ def _sentence_vectors(texts: list[str], encoder: str) -> np.ndarray:
         return head(tokens, batch.attention_mask).numpy()
 
 # %% ../../nbs/0_foundations/embeddings.ipynb #2149c101
+_BATCH = 64
+_FEW_TEXTS = 256  # NumPy has embedded these before torch could be imported
+
+
+def _in_batches(texts: list[str], encoder: str) -> np.ndarray:
+    "Texts of like length go together, so that little is padding. A long job shows a bar."
+    from tqdm.auto import tqdm
+
+    is_quick = encoder == SENTENCE_MODEL and len(texts) <= _FEW_TEXTS and "torch" not in sys.modules
+    files = cached_files(encoder) if is_quick else None
+    order = np.argsort([len(text) for text in texts], kind="stable")
+    parts = []
+    with tqdm(desc="Reading the sentences", total=len(texts), delay=2, leave=False, disable=None) as bar:
+        for at in range(0, len(texts), _BATCH):
+            batch = [texts[number] for number in order[at : at + _BATCH]]
+            parts.append(numpy_vectors(batch, *files) if files else _sentence_vectors(batch, encoder))
+            bar.update(len(batch))
+    return np.concatenate(parts)[order.argsort()]
+
+
 def embed(
     texts: Sequence[str],
     encoder: str = SENTENCE_MODEL,  # A Sentence-BERT model's name or folder, or "hashed"
 ) -> np.ndarray:  # (len(texts), width), rows of length 1
     "Embed each text, computing a repeated one once."
     rows = {text: row for row, text in enumerate(dict.fromkeys(texts))}
-    distinct = list(rows)
     if encoder == "hashed":
         from sklearn.feature_extraction.text import HashingVectorizer
 
         hasher = HashingVectorizer(n_features=256, analyzer="char", ngram_range=(2, 5), dtype=np.float32)
-        vectors = hasher.transform([f" {text} " for text in distinct]).toarray()
+        vectors = hasher.transform([f" {text} " for text in rows]).toarray()
     else:
-        vectors = np.concatenate([_sentence_vectors(distinct[at : at + 64], encoder) for at in range(0, len(rows), 64)])
+        vectors = _in_batches(list(rows), encoder)
     return vectors[[rows[text] for text in texts]]

@@ -61,6 +61,7 @@ LIMITS = {
     "number of steps in one task": 4000,
     "number of steps in a performance": 100_000,
     "number of steps in a drawing": 400,
+    "number of steps in a new task": 500,
     "number of steps in a task that is followed": 500,  # its model has a weight for each pair of them
     "size of an annotation file in MB": 200,
     "size of a picture in megapixels": 150,

@@ -34,8 +34,8 @@ def prerequisites_from(args: Namespace) -> Prerequisites:
         learned = prerequisites_of(planner)
     else:
         corpus = training_part(corpus_of(args), args.split)
-        vocabulary = Vocabulary(corpus.tasks)
         learned = Prerequisites().fit(corpus)
+        vocabulary = Vocabulary({task: sorted(steps) for task, steps in learned.steps.items()})
     if given:
         return learned.with_graphs(bind_graphs(list(given), vocabulary))
     if not learned:

@@ -14,6 +14,7 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from ..foundations.errors import check_limit
+from .figure_files import ShownFigure
 from .lettering import label, set_fonts
 from ..methods.prerequisites.demonstrations import name_nodes
 from ..methods.prerequisites.mistakes import Mistakes
@@ -97,7 +98,7 @@ def draw_prerequisites(
     check_limit("number of steps in a drawing", len(points), graph.task)
     width = max(lanes.values()) + 1
 
-    figure = Figure(figsize=(_LANE_INCHES * (width + 1), _ROW_INCHES * (len(points) + 2)))
+    figure = ShownFigure(figsize=(_LANE_INCHES * (width + 1), _ROW_INCHES * (len(points) + 2)))
     axes = figure.add_axes((0, 0, 1, 1))
     for before, after in graph.edges:
         is_broken = before in done and after in done and done.index(after) < done.index(before)

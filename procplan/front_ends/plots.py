@@ -16,6 +16,7 @@ from matplotlib.patches import FancyArrowPatch
 
 from ..core.plans import Plan
 from ..foundations.errors import InputError
+from .figure_files import ShownFigure
 from .lettering import label, set_fonts
 from ..methods.pipeline import Graph
 
@@ -84,7 +85,7 @@ def draw_graph(graph: Graph, plan: Plan) -> Figure:
     most = max(counts.values(), default=1)
     steps = _drawn_steps(graph, plan.task, plan)
     row = {step: at for at, step in enumerate(steps)}
-    figure = Figure(figsize=(6, 0.8 + 0.4 * len(steps)), layout="constrained")
+    figure = ShownFigure(figsize=(6, 0.8 + 0.4 * len(steps)), layout="constrained")
     axes = figure.subplots()
     for (before, after), seen in counts.items():
         if before in row and after in row:
@@ -119,7 +120,7 @@ def _likely_steps(marginals: Sequence[Mapping[str, float]]) -> list[str]:
 def draw_marginals(marginals: Sequence[Mapping[str, float]]) -> Figure:
     "The probability of each step at each position, for the steps that reach 1% somewhere."
     steps = _likely_steps(marginals)
-    figure = Figure(figsize=(6, 0.9 + 0.35 * len(steps)), layout="constrained")
+    figure = ShownFigure(figsize=(6, 0.9 + 0.35 * len(steps)), layout="constrained")
     axes = sns.heatmap(
         [[column.get(step, 0) for column in marginals] for step in steps],
         ax=figure.subplots(),

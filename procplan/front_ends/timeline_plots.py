@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from ..core.endpoints import Step
 from ..core.segment_metrics import segments_of
 from ..foundations.errors import InputError, check_limit
+from .figure_files import ShownFigure
 from .lettering import label, set_fonts
 
 # %% ../../nbs/7_front_ends/timeline_plots.ipynb #14554a41
@@ -28,7 +29,7 @@ def draw_timeline(
         raise InputError(f"A timeline shows from 1 to {len(_COLOURS)} labellings.")
     steps = list(dict.fromkeys(step for labels in labellings.values() for step in labels if step is not None))
     check_limit("number of steps in a drawing", len(steps))
-    figure = Figure(figsize=(8, 1.1 + 0.26 * len(steps)), layout="constrained")
+    figure = ShownFigure(figsize=(8, 1.1 + 0.26 * len(steps)), layout="constrained")
     axes = figure.subplots()
     height = 0.8 / len(labellings)
     for at, (name, labels) in enumerate(labellings.items()):

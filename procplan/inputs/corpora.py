@@ -20,6 +20,7 @@ from .features.folders import FeatureFolder
 from .features.simulated import SimulatedFeatures
 from .labels.readers import read_procedures
 from .labels.records import Record
+from .labels.step_tables import grouping_from
 from .splits import check_groups, find_split_list, group_by_pattern, split_by_lists, warn_of_duplicates
 from .starter import starter_procedures
 
@@ -108,6 +109,7 @@ def load_corpus(
     montage: bool = False,  # With `videos`: nine frames of a step, and not one
     simulated: bool = False,  # Observe through simulated features
     seed: int = 0,  # Of the splits that procplan draws, and of simulated features
+    steps: str | Path = "auto",  # Group sentences into steps: "auto", "find", "none", or by a table in this file
     **protocol: str,  # Any of `split`, `short`, `identity`, `positions` and `miou`
 ) -> Corpus:
     "Read procedures and attach their observations, which are the true endpoints as text by default."
@@ -144,9 +146,12 @@ def load_corpus(
 
     optional: dict[str, object] = {"columns": dict(columns or {}), "group": group, "group_pattern": group_pattern}
     optional |= {key: str(file.resolve()) for key, file in list_files.items()}
+    grouping = grouping_from(steps, procedures)
+    if grouping != "auto":
+        optional["steps"] = grouping if isinstance(grouping, str) else str(Path(steps).expanduser().resolve())
     origin: Record = {"source": str(path.resolve()) if path else name, "seed": seed, "fps": fps}
     origin |= {key: value for key, value in optional.items() if value} | observations.origin
-    return Corpus(name, procedures, choices, observations, seed, split_given=split_given, origin=origin)
+    return Corpus(name, procedures, choices, observations, seed, "all", split_given, origin, grouping)
 
 # %% ../../nbs/2_inputs/corpora.ipynb #f1ce9701
 def describe(corpus: Corpus) -> Record:

@@ -226,6 +226,7 @@ def _ensemble_of(planners: Sequence[Planner], validation: Corpus, horizon: Horiz
     Model.__init__(ensemble, members="+".join(planner.name for planner in planners))
     ensemble._join(list(planners))
     ensemble._member_settings = _settings_of(planners)
+    ensemble.groups = first.groups
     ensemble.vocabulary = first.vocabulary
     ensemble.protocol = first.protocol
     ensemble.source = first.source

@@ -71,6 +71,13 @@ class Pipeline(Planner):
         self.planner.fit_within(replace(self.run, part="planner"), as_text, self.horizons)
         self.report = {"perceiver": self.perceiver.report, "planner": self.planner.report}
 
+    def takes_new_names(self, query: Query) -> bool:
+        return self.planner.takes_new_names(query)
+
+    @property
+    def needs_steps(self) -> bool:
+        return self.planner.needs_steps
+
     def understand(self, query: Query) -> tuple[ResolvedQuery, list[str]]:
         resolved, notes = super().understand(query)
         self.perceiver.check(resolved)

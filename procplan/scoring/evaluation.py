@@ -19,6 +19,8 @@ from ..core.overlap import Overlap
 from ..core.planners import Planner
 from ..core.plans import Plans
 from ..core.queries import Query, ResolvedQuery
+from ..core.repetition import is_free_text
+from ..core.word_metrics import add_word_scores
 from ..foundations.errors import InputError, log
 from .exchange import read_queries
 from .whole_videos import followed_answers
@@ -66,7 +68,10 @@ def evaluate_queries(
             f"This {planner.name} model plans from {' or '.join(sorted(planner.accepts))}, not from {kind}. "
             "Give it the observations that it was trained on."
         )
-    answers = answers or planner.answer_all(queries)
+    answers = answers or (planner.plan_all(queries) if planner.groups else planner.answer_all(queries))
+    merged = planner.groups if planner.groups and not planner.groups.is_free else None
+    if merged:  # its plans are made of the groups' names
+        truths = [replace(t, true=merged.steps_of(t.task, list(map(str, t.true)))) for t in truths]
     errors = [plans.error for plans in answers if not plans]
     if len(errors) == len(answers):
         raise InputError(errors[0] or f"{planner.name} gave no plans.")
@@ -78,6 +83,8 @@ def evaluate_queries(
     scores.source = source
     scores.told = "task" if queries[0].task and planner.uses_task else "no-task"
     scores.details = {"method": planner.name, "horizon": queries[0].horizon or queries[0].next}
+    if merged:
+        scores.details["steps"] = merged.digest
     if errors:
         log.warning(f"{len(errors)} windows got no plan and count as wrong. The first: {errors[0]}")
         scores.details["unanswered"] = len(errors)
@@ -85,6 +92,7 @@ def evaluate_queries(
     if None not in confidence:
         add_calibration(scores, [probability or 0.0 for probability in confidence])
     if queries[0].top > 1:
+        queries = [planner.understand(query)[0] for query in queries] if planner.groups else queries
         scores.details |= {"top_k": queries[0].top} | _distribution_scores(planner, queries, answers, truths)
     return scores
 
@@ -126,6 +134,19 @@ def _require_ability(planner: Planner, corpus: Corpus, ability: str) -> None:
         raise InputError("A history is the rest of its video, so it needs the split by video.")
 
 
+def _state_words(scores: Scores, planner: Planner, corpus: Corpus, words: bool | None) -> None:
+    "Add the metrics for free text, if they are asked for or the text calls for them."
+    has_middle = "next" in scores.details or scores.details["horizon"] > 2
+    is_free = planner.groups.is_free if planner.groups else is_free_text(corpus.procedures)
+    if is_free:
+        log.warning(
+            f"The steps of {corpus.name} hardly ever repeat, so exact match (SR, mAcc and mIoU) is the wrong measure. "
+            "Go by word F1 and similarity."
+        )
+    if words or (words is None and is_free and has_middle):
+        add_word_scores(scores)
+
+
 def _evaluate_next(planner: Planner, corpus: Corpus, count: int, task: bool, top: int, is_told: bool) -> Scores:
     _require_ability(planner, corpus, "next")
     corpus = corpus if is_told else planner.as_seen(corpus)
@@ -156,12 +177,15 @@ def evaluate(
     top: int = 1,  # Above 1, also score its distribution over plans
     history: bool = False,  # Tell the planner the true steps before each window
     next: int | None = None,  # Score this many next steps, with no goal: from the video so far, or the true history
+    words: bool | None = None,  # Also score word F1 and similarity; by default, if the steps are free text
 ) -> Scores:
     "Score a fitted planner on every window of `corpus`."
     planner.require_fitted()
     if next is not None:
         Query(horizon=horizon, next=next)  # refuses both, or a bad number
-        return _evaluate_next(planner, corpus, next, task, top, history or corpus.observations.source == "text")
+        scores = _evaluate_next(planner, corpus, next, task, top, history or corpus.observations.source == "text")
+        _state_words(scores, planner, corpus, words)
+        return scores
     if history:
         _require_ability(planner, corpus, "history")
     corpus = planner.as_seen(corpus)
@@ -194,6 +218,7 @@ def evaluate(
     if not all(map(observations.covers, corpus.procedures)):
         scores.details["windows_without_video"] = len(corpus.windows(horizon)) - len(windows)
     _state_overlap(scores, planner, corpus, windows)
+    _state_words(scores, planner, corpus, words)
     return scores
 
 # %% ../../nbs/5_scoring/evaluation.ipynb #1ac833eb

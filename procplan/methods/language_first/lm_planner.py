@@ -11,10 +11,18 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import (
+    AutoConfig,
+    AutoModelForCausalLM,
+    AutoModelForSeq2SeqLM,
+    AutoTokenizer,
+    PretrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
 
 from ...core.data import Corpus, TrueEndpoints
 from ...core.endpoints import OPEN, Step
@@ -35,9 +43,19 @@ from procplan.methods.language_first.beam_search import (
     decode_constrained,
     decode_free,
 )
+from .causal_writing import write_freely
+from .examples import KnownProcedures
 from .lm_objective import TokenCrossEntropy, count_prefixes
 from .projection import Projection
-from .prompts import PROMPTS, StepTokenizer, Trie, steps_between, write_prompt
+from procplan.methods.language_first.prompts import (
+    MAX_PROMPT_TOKENS,
+    PROMPTS,
+    StepTokenizer,
+    Trie,
+    check_template,
+    steps_between,
+    write_prompt,
+)
 from procplan.methods.language_first.readings import (
     PairCounts,
     count_pairs,
@@ -51,7 +69,7 @@ from procplan.methods.language_first.readings import (
 class LMConfig(Recipe):
     "Settings of the language-model planner."
 
-    model: str = "facebook/bart-base"  # any sequence-to-sequence model, by name or folder
+    model: str = "facebook/bart-base"  # any sequence-to-sequence or causal model, by name or folder
     layers: int = 0  # BART only: keep this many layers of the encoder and of the decoder; 0 for all
     prompt: Literal["taking", "list", "task", "short"] = "short"
     lead_in: bool = True  # the decoder is shown the first step, so that each step follows the one before
@@ -73,6 +91,12 @@ class LMConfig(Recipe):
     _: KW_ONLY
     readings: int = within(8, 1, 400)  # the pairs of first and last step to plan for, where those are uncertain
     history: int = within(0, 0, 30)  # also train with this many earlier steps in the prompt, and on the next steps
+    shots: int = within(0, 0, 20)  # solved examples in the prompt, from the most similar known procedures
+    template: str = ""  # your own prompt, with {task}, {start}, {goal} and {between}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_template(self.template)
 
     def search(self, top: int) -> Search:
         "The search that gives `top` plans, or one if it is greedy."
@@ -103,27 +127,61 @@ _PAPER: dict[str, object] = {
 }
 
 # %% ../../../nbs/4_methods/language_first/lm_planner.ipynb #b4b6a360
+_FEW_SHOT: dict[str, object] = {
+    "model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+    "epochs": 0,
+    "shots": 4,
+    "template": "How to {task}. The first step is: {start}. The last step is: {goal}. Steps:",
+    "tokens": "all",
+    "decoding": "greedy",
+    "readings": 1,
+}
 _UNTRAINED_HISTORY = 3  # the steps of a history that a model which wasn't trained on any is shown
 MergedWindows = dict[Query, Counter[Steps]]  # for each query, how often each run of middle steps answered it
 
 
 class LMPlanner(Planner):
-    "A fine-tuned sequence-to-sequence model that writes the steps between two others."
+    "A language model that writes the steps between two others."
 
     name = "lm"
     Config = LMConfig
     former_defaults = {"readings": 1}
-    presets = {"paper": _PAPER, "0.1": former_defaults}
+    presets = {"paper": _PAPER, "few-shot": _FEW_SHOT, "0.1": former_defaults}
     learns_from = ("text",)
-    adjustable = ("decoding", "constraint", "candidates", "beams", "sentence_model", "seed", "readings")
+    adjustable = (
+        "decoding",
+        "constraint",
+        "candidates",
+        "beams",
+        "sentence_model",
+        "seed",
+        "readings",
+        "shots",
+        "template",
+    )
     abilities = frozenset({"done", "avoid", "steps", "uncertain", "history", "next"})
     config: LMConfig
     pair_counts: PairCounts  # empty in a model that release 0.1.0 saved
+    known: KnownProcedures  # likewise
+
+    @property
+    def needs_steps(self) -> bool:
+        return self.config.constraint != "free"  # one that writes freely learns from the sentences themselves
+
+    @property
+    def _names_the_task(self) -> bool:
+        return "{task}" in (self.config.template or PROMPTS[self.config.prompt])
+
+    def adjust(self, **settings: object) -> "LMPlanner":
+        super().adjust(**settings)
+        self.uses_task = self._names_the_task
+        return self
 
     def _attach(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         self.model = model.float().to(device()).eval()
-        self.spelling = StepTokenizer(tokenizer, self.model.config.decoder_start_token_id, self.vocabulary.steps)
-        self.uses_task = "{task}" in PROMPTS[self.config.prompt]
+        decoder_start = model.config.decoder_start_token_id if model.config.is_encoder_decoder else None
+        self.spelling = StepTokenizer(tokenizer, decoder_start, self.vocabulary.steps)
+        self.uses_task = self._names_the_task
         self._tries: dict[Steps, Trie] = {}
         self._projection = Projection(self.config.sentence_model)
 
@@ -131,8 +189,12 @@ class LMPlanner(Planner):
         self.horizons = self.horizons or [3, 4]
         corpus.sequences(self.horizons)  # refuses several horizons under the by-window split
         self.pair_counts = count_pairs(window for horizon in self.horizons for window in corpus.windows(horizon))
+        self.known = KnownProcedures(corpus.sequences(self.horizons))
         self._attach(*_load_pretrained(self.config))
-        _fine_tune(self, corpus)
+        self.report = {"history": [], "best_epoch": 0, "seconds": 0.0, "examples": 0}
+        if self.config.epochs:
+            with self.known.hiding_the_answer():
+                _fine_tune(self, corpus)
 
     def merged_windows(self, corpus: Corpus) -> MergedWindows:
         "The true middle steps of all windows, counted by their query."
@@ -145,13 +207,23 @@ class LMPlanner(Planner):
         offered = dict.fromkeys((*candidates, *_named_ends(query)))
         return tuple(step for step in offered if step not in (OPEN, *query.avoid))
 
+    def prompt(self, query: Query) -> str:
+        "The exact text that the model reads for a query in known names. Examples that don't fit are left out."
+        config = self.config
+        remembered = replace(query, history=query.history[-(config.history or _UNTRAINED_HISTORY) :])
+        text = write_prompt(remembered, config.prompt, config.template)
+        for example, steps in self.known.examples(query, config.shots, config.sentence_model):
+            answer = " ".join(f"{step}." for step in (steps if config.lead_in else steps[1:]))
+            longer = f"{write_prompt(example, config.prompt, config.template)} {answer}\n{text}"
+            text = longer if len(self.spelling.prompt(longer)) < MAX_PROMPT_TOKENS - 1 else text
+        return text
+
     def request(self, query: Query) -> Request:
         "The query as the decoder takes it."
         steps = self.allowed_steps(query)
         if steps not in self._tries:
             self._tries[steps] = Trie.of(steps, self.spelling)
-        remembered = replace(query, history=query.history[-(self.config.history or _UNTRAINED_HISTORY) :])
-        prompt = self.spelling.prompt(write_prompt(remembered, self.config.prompt))
+        prompt = self.spelling.prompt(self.prompt(query))
         length = steps_between(query)
         start, _ = _named_ends(query)
         before = query.history[-1:] if query.next else (start,)
@@ -184,12 +256,22 @@ class LMPlanner(Planner):
     def store(self, state: State) -> None:
         state.nest("language_model", bundle(self.model, self.spelling.tokenizer))
         state.facts["pair_counts"] = [[*pair, count] for pair, count in self.pair_counts.items()]
+        state.facts["procedures"] = self.known.sequences
 
     def restore(self, state: State) -> None:
         counted = msgspec.convert(state.facts.get("pair_counts", []), list[tuple[str, int, str, str, int]])
         self.pair_counts = Counter({row[:-1]: row[-1] for row in counted})
+        self.known = KnownProcedures(msgspec.convert(state.facts.get("procedures", []), list[tuple[str, Steps]]))
+
+        def build(config: PretrainedConfig) -> PreTrainedModel:
+            return _auto_class(config).from_config(config, trust_remote_code=False).float()
+
         with seeded(self.config.seed):  # a model is built with random weights before it gets the saved ones
-            self._attach(*unbundle(state.part("language_model"), AutoModelForSeq2SeqLM.from_config, AutoTokenizer))
+            self._attach(*unbundle(state.part("language_model"), build, AutoTokenizer))
+
+
+def _auto_class(config: PretrainedConfig) -> Any:
+    return AutoModelForSeq2SeqLM if config.is_encoder_decoder else AutoModelForCausalLM
 
 # %% ../../../nbs/4_methods/language_first/lm_planner.ipynb #2be52d2c
 def _named_ends(query: Query) -> tuple[Step, Step]:
@@ -234,7 +316,10 @@ def _merge_windows(planner: LMPlanner, corpus: Corpus) -> MergedWindows:
 # %% ../../../nbs/4_methods/language_first/lm_planner.ipynb #64e58410
 def _load_pretrained(config: LMConfig) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     depth = {"encoder_layers": config.layers, "decoder_layers": config.layers} if config.layers else {}
-    return pretrained(AutoModelForSeq2SeqLM, config.model, **depth), pretrained(AutoTokenizer, config.model)
+    loader = _auto_class(pretrained(AutoConfig, config.model))
+    if depth and loader is AutoModelForCausalLM:
+        raise InputError("The setting layers is for BART, and this is a causal model. Leave it out.")
+    return pretrained(loader, config.model, **depth), pretrained(AutoTokenizer, config.model)
 
 
 def _success_rate(planner: LMPlanner, held: MergedWindows) -> float | None:
@@ -280,7 +365,8 @@ def _decode(planner: LMPlanner, queries: Sequence[Query], search: Search, constr
             answers = decode_constrained(model, planner.spelling, batch, search)
         else:
             tokens = [_softmax_tokens(planner, planner.allowed_steps(queries[at])) for at in numbers]
-            answers = decode_free(model, planner.spelling, batch, search, tokens)
+            write = decode_free if model.config.is_encoder_decoder else write_freely
+            answers = write(model, planner.spelling, batch, search, tokens)
         found.update(zip(numbers, answers, strict=True))
     return [found[at] for at in range(len(requests))]
 
@@ -319,6 +405,8 @@ def _ranked_plans(planner: LMPlanner, query: Query, found: Found) -> Plans:
 
     best = sorted(probability, key=lambda steps: -probability[steps])[: query.top]
     plans = [Plan(steps, min(probability[steps], 1.0), query.task) for steps in best]
+    if not planner.config.epochs and planner.config.shots:
+        return Plans(plans)
     if (query.history or query.next) and not planner.config.history:
         return Plans(plans, ["This model wasn't trained on histories. For better plans, train with --set history=3."])
     if query.next or query.horizon in (2, *planner.horizons):

@@ -47,7 +47,7 @@ class Constrained(Planner):
             planner = planner.planner
         self.planner = planner or TaskGraph(prerequisites=False).fit(corpus_of_graphs(graphs))
         if self.planner.trained_on:
-            for name in ("vocabulary", "protocol", "source", "horizons", "report", "trained_on"):
+            for name in ("vocabulary", "protocol", "source", "horizons", "report", "trained_on", "groups"):
                 setattr(self, name, getattr(self.planner, name))
             self._join()
 
@@ -75,14 +75,16 @@ class Constrained(Planner):
         self._join()
 
     def understand(self, query: Query) -> tuple[ResolvedQuery, list[str]]:
+        query, placed = self.groups.place(query) if self.groups else (query, [])
         if query.next or not query.is_open:
-            return self.planner.understand(query)
+            resolved, notes = self.planner.understand(query)
+            return resolved, placed + notes
         self.require_fitted()
         if not query.is_text or query.steps:
             raise InputError("With no start or no goal, the plan comes from the graph. Name only steps that it has.")
         resolved, notes = self.vocabulary.resolve(query)  # a route honours these constraints, whatever the planner
         check_constraints(resolved)
-        return resolved, notes
+        return resolved, placed + notes
 
     def answer(self, query: ResolvedQuery) -> Plans:
         return self.answer_all([query])[0]
@@ -110,10 +112,13 @@ class Constrained(Planner):
         self._given = [graph_from(record, "Its graph", "task") for record in state.facts["graphs"]]
         self._join()
 
-# %% ../../../nbs/4_methods/prerequisites/constrained.ipynb #e7112472
+# %% ../../../nbs/4_methods/prerequisites/constrained.ipynb #ff639795
 def prerequisites_of(planner: Planner) -> Prerequisites:
     "The graphs that a fitted planner was given, and those that it learned. There may be none."
     if isinstance(planner, Constrained):
-        return prerequisites_of(planner.planner).with_graphs(planner.prerequisites)
-    inner = graph_of(planner)
-    return inner.prerequisites if isinstance(inner, TaskGraph) else Prerequisites()
+        found = prerequisites_of(planner.planner).with_graphs(planner.prerequisites)
+    else:
+        inner = graph_of(planner)
+        found = inner.prerequisites if isinstance(inner, TaskGraph) else Prerequisites()
+    found.groups = planner.groups
+    return found

@@ -32,7 +32,8 @@ def demonstrations_of(corpus: Corpus) -> dict[str, list[Demonstration]]:
     by_task: dict[str, list[Demonstration]] = {task: [] for task in corpus.tasks}
     for procedure in corpus.procedures:
         steps = corpus.protocol.steps_of(procedure)
-        skipped = corpus.protocol.steps_of(replace(procedure, steps=procedure.skipped)) if procedure.skipped else ()
+        left_out = replace(procedure, steps=procedure.skipped, grouped=()) if procedure.skipped else None
+        skipped = corpus.protocol.steps_of(left_out) if left_out else ()
         by_task[procedure.task].append(Demonstration(steps, procedure.misplaced, skipped))
     return by_task
 

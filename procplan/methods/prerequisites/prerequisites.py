@@ -15,9 +15,11 @@ from typing import Any, NamedTuple
 from ...core.data import Corpus
 from ...core.endpoints import Step
 from ...core.queries import check_name
+from ...core.repetition import Grouping, wants_grouping
 from ...foundations.errors import InputError, check_limit
 from ...foundations.matching import Matcher, name_key
 from ...foundations.writing import replace_text
+from ..free_text.step_groups import StepGroups
 from .demonstrations import Demonstration, Tally, demonstrations_of
 from .graph_files import as_dot, as_mermaid, graph_record, read_graphs
 from .learning import Use, firm_rules, learn_graph
@@ -41,6 +43,7 @@ class Prerequisites:
 
     def __init__(self, **settings: object) -> None:
         self.prior = GraphPrior.of(settings)
+        self.groups: Grouping | None = None  # of free text
         self._reset({})
 
     def _reset(self, demonstrations: Mapping[str, Sequence[Demonstration]]) -> None:
@@ -52,7 +55,11 @@ class Prerequisites:
 
     def fit(self, corpus: Corpus | Mapping[str, Sequence[Demonstration]]) -> "Prerequisites":
         "Learn from a corpus, or from each task's demonstrations."
-        self._reset(demonstrations_of(corpus) if isinstance(corpus, Corpus) else corpus)
+        self.groups = None
+        if isinstance(corpus, Corpus):
+            self.groups = StepGroups.for_corpus(corpus) if wants_grouping(corpus) else None
+            corpus = demonstrations_of(self.groups.apply(corpus) if self.groups else corpus)
+        self._reset(corpus)
         if not self.steps:
             raise InputError("There is no procedure to learn prerequisites from.")
         return self
@@ -125,6 +132,8 @@ class Prerequisites:
     ) -> Mistakes:
         "The steps that were out of order, skipped, repeated or unknown."
         steps = _checked_steps(steps)
+        if self.groups and steps:
+            task, steps = self.groups.performance(self.find_task(task) if task else None, steps)
         return find_mistakes(self.rules(self.find_task(task, steps)), steps, online)
 
     def explain(self, steps: Sequence[Step], task: str | None = None) -> list[Reason]:

@@ -85,8 +85,8 @@ class CountingPlanner(Planner):
     def posterior(self, start: GivenEndpoint, goal: GivenEndpoint, **options: Any) -> Posterior:
         "The whole distribution for the arguments of `plan`: it has `best`, `marginals`, `sample` and `tasks`."
         query, notes = self.understand(make_query(start, goal, **options))
-        if query.history:
-            raise InputError("The distribution over plans is the chain's, which takes no history.")
+        if query.history or query.steps:
+            raise InputError("The distribution over plans is the chain's, which takes no history and no new steps.")
         posterior = self.condition(self.perceived(query))
         posterior.notes = notes + posterior.notes
         return posterior

@@ -15,13 +15,14 @@ from ...core.data import Corpus
 from ...core.endpoints import Step
 from ...core.models import Horizons
 from ...core.plans import Plan, Plans
-from ...core.queries import ResolvedQuery, TextQuery
+from ...core.queries import Query, ResolvedQuery, TextQuery
 from ...core.runs import Run
 from ...foundations.errors import LIMITS, InputError
 from ...foundations.saved_format import State
 from ...foundations.settings import within
 from ..following.anticipation import Anticipator
 from ..following.frame_reader import FrameReader, learn_reader
+from ..free_text.analogy import Analogy
 from ..prerequisites.demonstrations import Demonstration
 from ..prerequisites.keeping import keep_learned_rules
 from ..prerequisites.prerequisites import Prerequisites
@@ -70,13 +71,19 @@ class TaskGraph(CountingPlanner):
     former_defaults = {"prerequisites": False}
     adjustable = ("noise", "prerequisites", "looks", "misread")
     learns_from = ("text", "features", "simulated", "videos")
-    abilities = frozenset({"done", "include", "avoid", "uncertain", "no horizon", "open ends", "history", "next"})
+    abilities = frozenset(
+        {"done", "include", "avoid", "uncertain", "no horizon", "open ends", "history", "next", "steps"}
+    )
     config: TaskGraphConfig
 
     def count(self, sequences: Iterable[tuple[str, Sequence[Step]]]) -> None:
         super().count(sequences)
         self._patterns: dict[tuple[int, bool], list[tuple[Pattern, float]]] = {}
         self.anticipator = Anticipator(self.tasks)
+        self.analogy = Analogy(self.tasks)
+
+    def takes_new_names(self, query: Query) -> bool:
+        return bool(query.steps)
 
     def as_seen(self, corpus: Corpus) -> Corpus:
         if corpus.observations.source != "videos":
@@ -132,6 +139,12 @@ class TaskGraph(CountingPlanner):
 
     def answer(self, query: ResolvedQuery) -> Plans:
         query = self.perceived(query)
+        if query.steps:
+            known = set(self.vocabulary.tasks.get(query.task or "", ()))
+            if not known.issuperset((*query.steps, *query.named_steps)):
+                return self.analogy.answer(query)
+            others = sorted(known.difference(query.steps, query.named_steps))
+            query = replace(query, steps=(), avoid=(*query.avoid, *others))
         if (query.is_open or query.history) and not self.prerequisites:
             raise InputError("This model was fitted on windows, so it needs a start and a goal, and takes no history.")
         if query.needs_forecast and (query.next or not self.knows_nothing_of(query)):
@@ -162,7 +175,7 @@ class TaskGraph(CountingPlanner):
         return Plans(guesses, ["Training showed nothing like this, so the plan only repeats its endpoints."])
 
     def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float] | None:
-        if query.is_open or query.history:
+        if query.is_open or query.history or query.steps:
             return None
         query = self.perceived(query)
         if self.knows_nothing_of(query):
