@@ -43,7 +43,7 @@ site-test: docs  ## Check the site's links, and its pages in Chromium
 	$(BIN)/pytest -q tests/test_site.py
 
 results: $(READY)  ## Fill in any stored result that is missing; needs PROCPLAN_DATA
-	for study in corpora protocols task-graph prerequisites following skip-plan language-first networks failures results; do \
+	for study in corpora protocols task-graph prerequisites following free-text skip-plan language-first networks failures results; do \
 		$(BIN)/procplan study $$study || exit; done
 
 bench: $(READY)  ## Measure speed again, into results/speed.jsonl
@@ -63,7 +63,7 @@ quarto-version:  ## Print the version of Quarto that renders the site
 $(READY): settings.ini setup.py pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -c requirements-dev.txt torch
-	$(BIN)/pip install -q -c requirements-dev.txt -e '.[dev,vision]'
+	$(BIN)/pip install -q -c requirements-dev.txt -e '.[dev,vision,serve]'
 	touch $@
 
 # conda-forge's Quarto finds its parts through variables that activating its environment sets.

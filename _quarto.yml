@@ -43,6 +43,7 @@ website:
           - 0_foundations/settings.ipynb
           - 0_foundations/registry.ipynb
           - 0_foundations/saved_format.ipynb
+          - 0_foundations/model_cards.ipynb
           - 0_foundations/writing.ipynb
           - 0_foundations/places.ipynb
           - 0_foundations/matching.ipynb
@@ -61,6 +62,7 @@ website:
           - 1_core/models.ipynb
           - 1_core/planners.ipynb
           - 1_core/perceivers.ipynb
+          - 1_core/recognition.ipynb
           - 1_core/runs.ipynb
           - 1_core/attributes.ipynb
           - 1_core/overlap.ipynb
@@ -77,6 +79,7 @@ website:
           - 2_inputs/starter.ipynb
           - 2_inputs/observing.ipynb
           - 2_inputs/streams.ipynb
+          - 2_inputs/arriving_queries.ipynb
           - section: Labels
             contents:
               - 2_inputs/labels/readers.ipynb
@@ -118,7 +121,9 @@ website:
       - section: Learning
         contents:
           - 3_learning/network_planners.ipynb
+          - 3_learning/step_classifiers.ipynb
           - 3_learning/training.ipynb
+          - 3_learning/tracking.ipynb
           - 3_learning/resuming.ipynb
           - 3_learning/tensors.ipynb
           - 3_learning/noise.ipynb
@@ -230,9 +235,12 @@ website:
           - 5_scoring/exchange.ipynb
           - 5_scoring/contract.ipynb
           - 5_scoring/benchmark.ipynb
+          - 5_scoring/sweeps.ipynb
           - 5_scoring/provenance.ipynb
           - 5_scoring/results.ipynb
           - 5_scoring/reports.ipynb
+          - 5_scoring/paper_tables.ipynb
+          - 5_scoring/breakdown.ipynb
       - section: Experiments
         contents:
           - 6_experiments/study_results.ipynb
@@ -258,10 +266,17 @@ website:
           - 7_front_ends/cli.ipynb
           - 7_front_ends/commands.ipynb
           - 7_front_ends/plan_command.ipynb
+          - 7_front_ends/scoring_commands.ipynb
+          - 7_front_ends/steps_command.ipynb
           - 7_front_ends/graph_commands.ipynb
           - 7_front_ends/video_commands.ipynb
           - 7_front_ends/options.ipynb
           - 7_front_ends/demo.ipynb
+          - 7_front_ends/service.ipynb
+          - 7_front_ends/server.ipynb
+          - 7_front_ends/server_page.ipynb
+          - 7_front_ends/inside.ipynb
+          - 7_front_ends/sub_chain_plots.ipynb
           - 7_front_ends/explorer.ipynb
           - 7_front_ends/plots.ipynb
           - 7_front_ends/graph_plots.ipynb
@@ -269,6 +284,7 @@ website:
           - 7_front_ends/scrubber.ipynb
           - 7_front_ends/lettering.ipynb
           - 7_front_ends/figure_files.ipynb
+          - 7_front_ends/spreadsheets.ipynb
       - package.ipynb
       - main.ipynb
       - credits.ipynb

@@ -20,7 +20,7 @@ setup(
     license_expression=settings["license"],
     python_requires=f">={settings['min_python']}",
     install_requires=settings["requirements"].split(),
-    extras_require={"vision": settings["vision_requirements"].split(), "dev": settings["dev_requirements"].split()},
+    extras_require={extra: settings[f"{extra}_requirements"].split() for extra in ("vision", "serve", "dev")},
     packages=find_packages(include=["procplan", "procplan.*"]),
     package_data={"procplan": ["py.typed"]},
     entry_points={

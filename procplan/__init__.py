@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Corpus', 'CountTable', 'DiffusionPlanner', 'DoubleRetrieval', 'Ensemble', 'FirstOrderChain', 'InputError',
            'LMPlanner', 'LanguageFirst', 'Constrained', 'Prerequisites', 'StepGraph', 'Follower', 'segment',
-           'evaluate_segments', 'LinearProbe', 'NearestNeighbour', 'NetworkPlanner', 'Perceiver', 'Pipeline', 'Plan',
+           'evaluate_segments', 'StepGroups', 'StepClassifier', 'NetworkConfig', 'PaperTable', 'break_down',
+           'look_inside', 'LinearProbe', 'NearestNeighbour', 'NetworkPlanner', 'Perceiver', 'Pipeline', 'Plan',
            'Planner', 'Plans', 'Prediction', 'Procedure', 'Protocol', 'Query', 'RandomPlanner', 'ResolvedQuery',
            'Scores', 'SkipPlan', 'TaskGraph', 'ViterbiPlanner', 'Window', 'WindowObjective', 'ZeroShot',
            'check_planner', 'compare', 'describe', 'evaluate', 'load_corpus', 'load_planner', 'register', 'score']
@@ -27,13 +28,16 @@ if TYPE_CHECKING:
     from procplan.core.queries import Query, ResolvedQuery
     from procplan.foundations.errors import InputError
     from procplan.foundations.registry import register
+    from procplan.front_ends.inside import look_inside
     from procplan.inputs.corpora import describe, load_corpus
-    from procplan.learning.network_planners import NetworkPlanner, WindowObjective
+    from procplan.learning.network_planners import NetworkConfig, NetworkPlanner, WindowObjective
+    from procplan.learning.step_classifiers import StepClassifier
     from procplan.methods.baselines import CountTable, FirstOrderChain, NearestNeighbour, RandomPlanner
     from procplan.methods.diffusion.diffusion import DiffusionPlanner
     from procplan.methods.ensemble import Ensemble
     from procplan.methods.following.follower import Follower
     from procplan.methods.following.segmenting import segment
+    from procplan.methods.free_text.step_groups import StepGroups
     from procplan.methods.language_first.language_first import LanguageFirst
     from procplan.methods.language_first.lm_planner import LMPlanner
     from procplan.methods.language_first.retrieval import DoubleRetrieval
@@ -46,8 +50,10 @@ if TYPE_CHECKING:
     from procplan.methods.task_graph.task_graph import TaskGraph
     from procplan.methods.viterbi.viterbi import ViterbiPlanner
     from procplan.methods.zero_shot import ZeroShot
+    from procplan.scoring.breakdown import break_down
     from procplan.scoring.contract import check_planner
     from procplan.scoring.evaluation import evaluate
+    from procplan.scoring.paper_tables import PaperTable
     from procplan.scoring.whole_videos import evaluate_segments
 
 # %% ../nbs/package.ipynb #d3c0b49f
@@ -55,6 +61,7 @@ _all_ = [
     "Corpus", "CountTable", "DiffusionPlanner", "DoubleRetrieval", "Ensemble", "FirstOrderChain", "InputError",
     "LMPlanner", "LanguageFirst", "Constrained", "Prerequisites", "StepGraph",
     "Follower", "segment", "evaluate_segments",
+    "StepGroups", "StepClassifier", "NetworkConfig", "PaperTable", "break_down", "look_inside",
     "LinearProbe", "NearestNeighbour", "NetworkPlanner", "Perceiver", "Pipeline", "Plan", "Planner", "Plans",
     "Prediction", "Procedure", "Protocol", "Query", "RandomPlanner", "ResolvedQuery", "Scores", "SkipPlan", "TaskGraph",
     "ViterbiPlanner", "Window", "WindowObjective", "ZeroShot",
@@ -71,7 +78,12 @@ _HOMES = {
     "core.plans": "Plan Plans",
     "core.queries": "Query ResolvedQuery",
     "inputs.corpora": "describe load_corpus",
-    "learning.network_planners": "NetworkPlanner WindowObjective",
+    "learning.network_planners": "NetworkConfig NetworkPlanner WindowObjective",
+    "learning.step_classifiers": "StepClassifier",
+    "methods.free_text.step_groups": "StepGroups",
+    "front_ends.inside": "look_inside",
+    "scoring.breakdown": "break_down",
+    "scoring.paper_tables": "PaperTable",
     "methods.baselines": "CountTable FirstOrderChain NearestNeighbour RandomPlanner",
     "methods.diffusion.diffusion": "DiffusionPlanner",
     "methods.ensemble": "Ensemble",

@@ -90,7 +90,7 @@ def test_every_package_that_is_imported_is_declared():
 
     settings = ConfigParser()
     settings.read(ROOT / "settings.ini", encoding="utf-8")
-    lists = [settings["DEFAULT"][key] for key in ("requirements", "vision_requirements")]
+    lists = [settings["DEFAULT"][key] for key in ("requirements", "vision_requirements", "serve_requirements")]
     declared = set(map(normal, " ".join(lists).split())) | {"h5py"}  # asked for by name, on meeting a MATLAB 7.3 file
     imported = {name.partition(".")[0] for path in MODULES for name in imports_of(path)}
     providers = packages_distributions()

@@ -203,6 +203,7 @@ class Corpus:
     split_given: bool = True  # False where procplan drew the test videos
     origin: dict[str, Any] = field(default_factory=dict, compare=False)  # the arguments that load it again
     grouping: Literal["auto", "find", "none"] | StepTable = field(default="auto", compare=False)  # of free text
+    validates: bool = False  # the validation videos stand in for the test's
 
     def _side(self, part: Literal["train", "test"]) -> "Corpus":
         if self.protocol.split == "window":
@@ -212,11 +213,19 @@ class Corpus:
 
     @property
     def train(self) -> "Corpus":
-        return self._side("train")
+        return self._validation_sides()[0] if self.validates else self._side("train")
 
     @property
     def test(self) -> "Corpus":
-        return self._side("test")
+        return self._validation_sides()[1] if self.validates else self._side("test")
+
+    def for_validation(self) -> "Corpus":
+        "The corpus without its test split: `test` is the validation videos, and `train` the other training videos."
+        return replace(self, validates=True)
+
+    def _validation_sides(self) -> tuple["Corpus", "Corpus"]:
+        learning, validation = self._side("train").carve_validation(0.2)
+        return replace(learning, validates=False), validation
 
     def under(self, **choices: str) -> "Corpus":
         "The same corpus under other protocol choices."

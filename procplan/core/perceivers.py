@@ -29,6 +29,10 @@ class Perceiver(Model, ABC):
     def perceive(self, queries: Sequence[ResolvedQuery]) -> Sequence[tuple[Text, Text]]:
         "For each query, the weight of each step as the first and as the last."
 
+    def familiarity(self, observation: Endpoint, role: Role, query: ResolvedQuery) -> float:
+        "From 0 to 1, how far an observation is like any step that it could be. Below a half it isn't recognised."
+        return 1.0
+
     def check(self, query: ResolvedQuery) -> None:
         "Refuse observations that `perceive` would fail on, so that one bad query doesn't stop a batch."
 

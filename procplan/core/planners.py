@@ -22,6 +22,7 @@ from .overlap import video_marks  # noqa: F401
 from .perceivers import Perceiver, read_each  # noqa: F401
 from .plans import Plan, Plans
 from .queries import CONSTRAINTS, Query, ResolvedQuery, check_constraints
+from .recognition import with_doubts
 from .runs import Run, is_main_process  # noqa: F401
 from ..foundations.errors import InputError
 from ..foundations.registry import observe
@@ -61,6 +62,12 @@ class Planner(Model, ABC):
         "Answer many queries; a method that gains from batches overrides this."
         return each_answer(self.answer, queries)
 
+    @property
+    def eyes(self) -> Perceiver | None:
+        "The part that reads the endpoints, if that is a part of its own."
+        perceiver = getattr(self, "perceiver", None)
+        return perceiver if isinstance(perceiver, Perceiver) else None
+
     def as_seen(self, corpus: Corpus) -> Corpus:
         "A corpus with its observations as this planner takes them."
         return corpus
@@ -95,17 +102,19 @@ class Planner(Model, ABC):
         return self.groups.plan_all(list(queries), self._plan_steps) if self.groups else self._plan_steps(queries)
 
     def _plan_steps(self, queries: Iterable[Query]) -> list[Plans]:
+        queries = list(queries)
         understood = _each(self.understand, queries)
         accepted = [outcome[0] for outcome in understood if not isinstance(outcome, InputError)]
         answers = iter(self.answer_all(accepted))
         results = []
-        for outcome in understood:
+        for query, outcome in zip(queries, understood, strict=True):
             if isinstance(outcome, InputError):
                 results.append(Plans(error=str(outcome)))
             else:
-                _, notes = outcome
+                resolved, notes = outcome
                 plans = next(answers)
-                results.append(Plans(plans, notes + plans.notes, plans.error))
+                plans = Plans(plans, notes + plans.notes, plans.error)
+                results.append(with_doubts(plans, query, resolved, self.eyes))
         return results
 
     def plan(
@@ -236,7 +245,10 @@ def each_answer(answer: Callable[[_Query], Iterable[Plan]], queries: Iterable[_Q
 
     def as_plans(query: _Query) -> Plans:
         found = answer(query)
-        return found if isinstance(found, Plans) else Plans(found)
+        plans = found if isinstance(found, Plans) else Plans(found) if isinstance(found, Iterable) else None
+        if plans is None or not all(isinstance(plan, Plan) for plan in plans):
+            raise InputError(f"`answer` must give a list of plans, such as [Plan(steps)], and gave {found!r:.60}.")
+        return plans
 
     outcomes = _each(as_plans, queries)
     return [Plans(error=str(outcome)) if isinstance(outcome, InputError) else outcome for outcome in outcomes]

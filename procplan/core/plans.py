@@ -49,6 +49,8 @@ class Plans(list[Plan]):
         self.notes = list(notes)
         self.error = error
         self.end_probability = getattr(plans, "end_probability", None)  # that no step follows a history
+        self.unrecognised: list[str] = []  # "start" or "goal", where the observation is like no known step
+        self.at_goal = False  # the start is the goal already
 
     def to_dict(self) -> dict[str, Any]:
         "The form that `--json` prints."
@@ -57,6 +59,7 @@ class Plans(list[Plan]):
             record |= {"ends": True} if plan.ends else {}
             record |= {"groups": list(plan.groups)} if plan.groups else {}
         remarks = {"end_probability": self.end_probability, "notes": self.notes, "error": self.error}
+        remarks |= {"unrecognised": self.unrecognised, "at_goal": self.at_goal}
         return {"plans": plans} | {key: value for key, value in remarks.items() if value}
 
     @property
@@ -65,16 +68,21 @@ class Plans(list[Plan]):
         ending = f"The task may be over already ({self.end_probability:.0%})." if may_be_over else None
         return [remark for remark in (ending, *self.notes, self.error) if remark]
 
+    @property
+    def _shown(self) -> list[Plan]:
+        "Where the notes say that there is nothing to plan, they are the answer."
+        return [] if self.unrecognised or self.at_goal else self
+
     def __repr__(self) -> str:
         lines = []
-        for plan in self:
+        for plan in self._shown:
             task = f"  [{plan.task}]" if plan.task else ""
             lines.append(f"{_percent(plan.probability):>7}  {join_steps(plan.shown)}{task}")
         return "\n".join(map(escape_controls, lines + self._remarks))
 
     def _repr_html_(self) -> str:
         remarks = "".join(f"<p><small>{escape(remark)}</small></p>" for remark in self._remarks)
-        if not self:
+        if not self._shown:
             return remarks
         columns = {
             "probability": [_percent(plan.probability) for plan in self],

@@ -67,7 +67,7 @@ def fingerprint(method: str, settings: Mapping[str, object], corpus: Corpus, hor
 
 
 def _changes_the_model(setting: str) -> bool:
-    return not setting.rpartition("__")[2].startswith(("checkpoint_", "compile"))
+    return not setting.rpartition("__")[2].startswith(("checkpoint_", "compile", "track"))
 
 
 def finished_run(folder: Path, run: Fingerprint) -> State | None:

@@ -61,6 +61,8 @@ LIMITS = {
     "number of steps in one task": 4000,
     "number of steps in a performance": 100_000,
     "number of steps in a drawing": 400,
+    "number of combinations in a sweep": 1000,
+    "size of a request in MB": 50,  # to the server: two photos from a phone are about 15
     "number of steps in a new task": 500,
     "number of steps in a task that is followed": 500,  # its model has a weight for each pair of them
     "size of an annotation file in MB": 200,
@@ -85,9 +87,12 @@ def check_limit(
 def require(
     module: str,  # What to import
     package: str,  # What pip calls it
+    extra: str = "vision",
 ) -> ModuleType:
-    "Import a module of the `vision` extra, or say how to install it."
+    "Import a module of one of the extras, or say how to install it."
     try:
         return importlib.import_module(module)
     except ImportError as error:
-        raise InputError(f"This needs {package}, from procplan's 'vision' extra. Run: pip install {package}") from error
+        raise InputError(
+            f"This needs {package}, from procplan's '{extra}' extra. Run: pip install {package}"
+        ) from error

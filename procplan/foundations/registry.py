@@ -7,9 +7,11 @@ __all__ = ['METHODS', 'PAPERS_METHODS', 'PARTS', 'observe', 'step_groups', 'meth
 
 # %% ../../nbs/0_foundations/registry.ipynb #855d4692
 import importlib
+import inspect
 from typing import Any, TypeVar
 
 from .errors import InputError
+from .settings import Settings
 
 # %% ../../nbs/0_foundations/registry.ipynb #c87944d7
 METHODS: dict[str, str | type] = {
@@ -54,7 +56,9 @@ def method_class(name: str) -> Any:
     "The class that is registered as `name`."
     entry = METHODS.get(name) or PARTS.get(name)
     if entry is None:
-        raise InputError(f"There is no method '{name}'. Choose from {', '.join(METHODS)}, or register it first.")
+        raise InputError(
+            f"There is no method '{name}'. Choose from {', '.join(METHODS)}, or register it first: --plugin FILE.py."
+        )
     if isinstance(entry, type):
         return entry
     module, _, attribute = entry.partition(":")
@@ -64,10 +68,23 @@ def method_class(name: str) -> Any:
 _Class = TypeVar("_Class", bound=type)
 
 
+def _check_whole(cls: type) -> None:
+    "Name what a user's class lacks, before any data is read."
+    missing = sorted(getattr(cls, "__abstractmethods__", ()))
+    if missing:
+        purposes = (f"`{name}`: {getattr(cls, name).__doc__ or 'see its base class.'}" for name in missing)
+        raise InputError(f"{cls.__name__} lacks {len(missing)} method(s).", *purposes)
+    config = getattr(cls, "Config", Settings)
+    is_dataclass = "__dataclass_fields__" in vars(config) or not inspect.get_annotations(config)
+    if not issubclass(config, Settings) or not is_dataclass:
+        raise InputError(f"{cls.__name__}.Config must be a subclass of Settings, under @dataclass(frozen=True).")
+
+
 def register(cls: _Class) -> _Class:
     "Make a planner or perceiver known under its `name`."
     name = vars(cls).get("name")
     if not name or isinstance(METHODS.get(name) or PARTS.get(name), str):
         raise InputError(f"Give {cls.__name__} a `name` that no built-in method has.")
+    _check_whole(cls)
     METHODS[name] = cls
     return cls

@@ -22,6 +22,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from .errors import InputError, log
+from .model_cards import write_card
 from .places import Slot, hide_paths, is_hub_name, recall_paths
 from .writing import check_writable, locked, replace_text, replacing
 
@@ -120,6 +121,7 @@ def _write_files(folder: Path, facts: dict[str, Any], arrays: dict[str, np.ndarr
     except InputError:
         weights.unlink()
         raise
+    write_card(folder, facts)
     for old in folder.iterdir():
         if old != weights and (_WEIGHTS.fullmatch(old.name) or _SCRATCH.fullmatch(old.name)):
             old.unlink(missing_ok=True)

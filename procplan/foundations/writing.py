@@ -35,7 +35,11 @@ def replacing(path: Path) -> Iterator[Path]:
     scratch = path.with_name(f".{path.name[:50]}.{uuid.uuid4().hex[:8]}.partial")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
+        scratch.touch()
+        usual_permissions = scratch.stat().st_mode
         yield scratch
+        with suppress(OSError):  # safetensors makes a file that only its owner can read; some drives have no modes
+            scratch.chmod(usual_permissions)
         with scratch.open("rb+") as file:
             os.fsync(file.fileno())
         os.replace(scratch, path)

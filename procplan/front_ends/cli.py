@@ -19,6 +19,7 @@ from types import ModuleType
 from typing import Any, NoReturn, get_args
 
 from ..core.data import Protocol
+from ..core.models import Model
 from ..core.queries import CONSTRAINTS
 from ..foundations.errors import InputError, printable
 from ..foundations.registry import METHODS
@@ -58,6 +59,12 @@ def _data_flags(parser: ArgumentParser, several: bool = False) -> None:
     add("--test-list", metavar="FILE", help="the test videos; given one list, the other videos make the other split")
     add("--group", metavar="COLUMN", help="what no split may divide, such as a person")
     add("--group-pattern", metavar="REGEX", help="the same, from the part of a video's name that this matches")
+    add(
+        "--steps",
+        dest="grouping",
+        metavar="FILE",
+        help="group sentences into steps by this table; or find, none, or auto (default): find them in free text",
+    )
     add("--split-seed", type=_whole, metavar="N", help="seed of the splits that procplan draws (default 0)")
     add(
         "--features",
@@ -79,7 +86,8 @@ def _data_flags(parser: ArgumentParser, several: bool = False) -> None:
 
 
 def _method_flags(parser: ArgumentParser, trains: bool = True) -> None:
-    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help="any setting of the method")
+    about = "any setting; METHOD.NAME=VALUE for one method; NAME=A,B tries each on the validation videos"
+    parser.add_argument("--set", action="append", default=[], metavar="NAME=VALUE", help=about)
     parser.add_argument("--plugin", type=Path, metavar="FILE.py", help="run your own file first, to register a method")
     if trains:
         parser.add_argument("--preset", help="'paper' for the paper's sizes and schedule")
@@ -112,6 +120,17 @@ def _video_flags(parser: ArgumentParser) -> None:
     _method_flags(parser, trains=False)
 
 
+def _serve_flags(parser: ArgumentParser) -> None:
+    parser.add_argument("--model", required=True, metavar="DIR", help="a saved model")
+    _graph_flag(parser)
+    _method_flags(parser, trains=False)
+
+
+def _score_flags(parser: ArgumentParser) -> None:
+    _report_flags(parser)
+    _protocol_flags(parser)
+
+
 def _plan_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--start", help="the first step, or a picture, video or feature file; by default the beginning")
@@ -125,6 +144,11 @@ def _plan_flags(parser: ArgumentParser) -> None:
         add(constraint.flag, dest=name, metavar="STEP", help=constraint.help, **how)
     add("--next", type=int, metavar="N", help="plan this many steps after --history, with or without a goal")
     add("--explain", action="store_true", help="what each step comes after and why, and how often it was seen")
+    add(
+        "--inside",
+        action="store_true",
+        help="how the ends were read, the prompt, and with --draw Skip-Plan's sub-chains",
+    )
     add("--marginals", action="store_true", help="the probability of each step at each position")
     add("--samples", type=_whole, metavar="N", help="draw N plans")
     add("--seed", type=_whole, default=0, help="of the samples")
@@ -147,10 +171,22 @@ def _train_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=_whole, help="of the model")
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint in --out")
     parser.add_argument("--keep-checkpoint", action="store_true", help="to go on for more epochs after the run is done")
-    parser.add_argument("--split", choices=("train", "all"), help="what to fit on")
+    parser.add_argument("--split", choices=("train", "fit", "all"), help="fit: train, less the validation videos")
     _graph_flag(parser)
     _method_flags(parser)
     _data_flags(parser)
+
+
+def _split_flag(parser: ArgumentParser) -> None:
+    about = "validation: fit on the other training videos, and leave the test split alone"
+    parser.add_argument("--split", choices=("test", "validation"), default="test", help=about)
+
+
+def _report_flags(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--errors", action="store_true", help="the errors by task and step, and the commonest confusions"
+    )
+    parser.add_argument("--words", action="store_true", help="also word F1 and similarity, as for free text")
 
 
 def _evaluate_flags(parser: ArgumentParser) -> None:
@@ -168,6 +204,8 @@ def _evaluate_flags(parser: ArgumentParser) -> None:
     add("--segments", nargs="?", const="whole", choices=readings, help="score a label for every second")
     add("--endpoints", type=Path, metavar="FILE", help="score on these queries, each with its 'true' plan")
     add("--predictions", type=Path, metavar="FILE", help="write each window's plan, as `score` reads it")
+    _split_flag(parser)
+    _report_flags(parser)
     _graph_flag(parser)
     _method_flags(parser)
     _data_flags(parser)
@@ -179,7 +217,8 @@ def _benchmark_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=_whole, help="of the models; the split stays the same", **_SEVERAL)
     parser.add_argument("--no-task", action="store_true", help="don't tell any planner the task")
     parser.add_argument("--against", metavar="METHOD", help="paired difference in success from this method")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="write results and tables here; resumes")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write results, tables and predictions here; resumes")
+    _split_flag(parser)
     _method_flags(parser)
     _data_flags(parser, several=True)
 
@@ -216,9 +255,15 @@ def build_parser() -> ArgumentParser:
     add("files", type=Path, nargs="+", metavar="FILE", help="videos or feature files, or folders of them")
     add("--out", dest="out_file", type=Path, metavar="FILE.csv", help="by default the table is printed")
     add("--overwrite", action="store_true", help="replace the file if it is there")
+    add = command(
+        "serve", "Answer plan, check and follow over HTTP, with a page to try them.", _serve_flags, json=False
+    )
+    add("--host", default="127.0.0.1", help="default: this machine alone. There is no password")
+    add("--port", type=_whole, default=8000, help="default: 8000; 0 for any that is free")
+
     command("train", "Fit a method and save it.", _train_flags, json=False)
     command("evaluate", "Score a model on the test split.", _evaluate_flags)
-    add = command("score", "Score a file of predictions.", _protocol_flags)
+    add = command("score", "Score a file of predictions.", _score_flags)
     add("file", type=Path, help="JSON lines of 'predicted' and 'true', or a PDPP, SCHEMA or KEPP window file")
     add("--against", type=Path, metavar="FILE", help="paired difference from these predictions")
     command("benchmark", "Score methods on corpora, and print the table.", _benchmark_flags)
@@ -228,8 +273,14 @@ def build_parser() -> ArgumentParser:
     add("--out", type=Path, default=Path("results"), metavar="DIR", help="resumes from the rows that are here")
     add = command("windows", "Print a corpus's windows, one JSON line each.", _data_flags, json=False)
     add("--horizon", type=int, required=True, metavar="N")
-    add("--split", choices=("train", "test", "all"), default="all")
+    add("--split", choices=("train", "fit", "validation", "test", "all"), default="all")
     command("describe", "Show what was read from a corpus.", _data_flags)
+    add = command("steps", "Group free text into steps, as a table to read and correct.", _data_flags)
+    add("--model", metavar="DIR", help="a saved model's groups, in the place of --data")
+    add("--task", help="only this one")
+    add("--split", choices=("train", "all"), help="what to group; as for `train`")
+    add("--out", dest="out_file", type=Path, metavar="FILE.csv", help="by default the table is printed")
+    add("--overwrite", action="store_true", help="replace the file if it is there")
     add = command("features", "Turn videos into features, a row a second.")
     add("videos", type=Path, help="a video, or a folder of them")
     add("--out", type=Path, required=True, metavar="DIR")
@@ -246,6 +297,13 @@ def _run_plugin(path: Path) -> None:
     module = sys.modules["procplan_plugin"] = ModuleType("procplan_plugin")
     module.__file__ = str(path)
     exec(compile(path.read_bytes(), path, "exec"), vars(module))  # an import could reuse stale bytecode
+    for own in vars(module).values():
+        if not isinstance(own, type) or own.__module__ != module.__name__:
+            continue
+        if own in METHODS.values() and not issubclass(own, Model):
+            raise InputError(f"{path}: {own.__name__} must be a subclass of Planner, StepClassifier or NetworkPlanner.")
+        if issubclass(own, Model) and own not in METHODS.values() and not own.__subclasses__():
+            log.warning(f"{path}: {own.__name__} can't be used by name. Give it a `name`, and put @register above it.")
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -5,72 +5,44 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/7_front_ends/commands.ipynb #eb71da27
+# %% ../../nbs/7_front_ends/commands.ipynb #f5c70155
 import json
 import logging
-import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sized
-from dataclasses import asdict
+from functools import cache, partial
 from typing import Any, cast
 
-from ..core.data import Protocol, check_horizon
-from ..core.metrics import Scores, compare, score
-from ..core.planners import Planner, is_main_process
+from ..core.data import check_horizon
 from ..core.plans import join_steps
-from ..core.queries import Query
-from ..core.segment_metrics import SegmentScores
-from ..foundations.errors import InputError, escape_controls, log
-from ..foundations.registry import method_class
+from ..foundations.errors import InputError, escape_controls, log, require
 from ..foundations.saved_format import check_destination
-from ..foundations.writing import check_writable, replace_text
+from ..foundations.writing import check_writable
 from .graph_commands import run_check, run_graph  # noqa: F401
-from procplan.front_ends.options import (
-    DATA_FLAGS,
-    check_outputs,
-    corpus_of,
-    corpus_options,
-    given,
-    protocol_options,
-    saved_model,
-    say,
-    settings_of,
-    training_part,
-    warn_unused,
-    within_graph,
-)
+from .options import corpus_of, given, new_model, saved_model, say, training_part
 from .plan_command import run_plan  # noqa: F401
+from .scoring_commands import run_benchmark, run_evaluate, run_score, scored_part  # noqa: F401
+from .steps_command import run_steps  # noqa: F401
 from .video_commands import run_follow, run_segment  # noqa: F401
 from ..inputs.corpora import describe
-from ..scoring.evaluation import evaluate, evaluate_endpoints
-from ..scoring.exchange import read_predictions
-from ..scoring.whole_videos import evaluate_segments
 
-# %% ../../nbs/7_front_ends/commands.ipynb #5f0890b2
-def _new_model(method: str, args: Namespace) -> Any:
-    from procplan.scoring.benchmark import takes_seed
-
-    seed = given(args, "seed") if takes_seed(method) else {}
-    return within_graph(method_class(method)(**seed | settings_of(args)), args)
-
-
-def _report(scores: Scores | SegmentScores, args: Namespace) -> None:
-    say(json.dumps(scores.to_dict()) if args.json else scores)
-
-# %% ../../nbs/7_front_ends/commands.ipynb #37248372
+# %% ../../nbs/7_front_ends/commands.ipynb #47cd4c51
 def run_train(args: Namespace) -> None:
     for horizon in args.horizon or ():
         check_horizon(horizon)
     check_destination(args.out)
-    model = _new_model(args.method, args)
-    corpus = training_part(corpus_of(args), args.split)
+    whole = cache(partial(corpus_of, args))  # read only after the settings have been checked
+    horizon = args.horizon[0] if len(args.horizon or ()) == 1 else None
+    model = new_model(args.method, args, lambda: [whole()], horizon)()
+    corpus = training_part(whole(), args.split)
     log.setLevel(logging.INFO)  # so that a resumed run says where it starts
     try:
         model.fit(corpus, args.horizon, out=args.out, resume=args.resume, keep_checkpoint=args.keep_checkpoint)
     finally:
         log.setLevel(logging.NOTSET)
     part = "the training split" if corpus.part == "train" else "all"
+    part += ", less its validation videos," if args.split == "fit" else ""
     say(
         escape_controls(
             f"Trained {args.method} on {part} of {corpus.name} ({len(corpus):,} procedures, "
@@ -85,80 +57,6 @@ def run_train(args: Namespace) -> None:
         say(f"Kept epoch {best['epoch']} of {len(history)}, which {outcome} on validation videos.")
 
 
-def _score_endpoints(planner: Planner, args: Namespace) -> Scores:
-    if args.model:
-        unused = ("data", *DATA_FLAGS, "horizon", "split_seed")
-        warn_unused(args, unused, "the file of endpoints has all that a saved model is scored on")
-    asked = protocol_options(args)
-    scoring = {key: asked[key] for key in ("positions", "miou") if key in asked}
-    if any(value != getattr(planner.protocol, key) for key, value in asked.items() if key not in scoring):
-        log.warning("Ignored --split-by, --short and --identity: the file of endpoints is already cut into windows.")
-    protocol = Protocol.of(asdict(planner.protocol) | scoring)
-    return evaluate_endpoints(planner, args.endpoints, task=not args.no_task, top=args.top, protocol=protocol)
-
-
-def run_evaluate(args: Namespace) -> None:
-    kinds = given(args, "endpoints", "next", "segments")
-    if len(kinds) > 1:
-        raise InputError("Give one of --endpoints, --next and --segments.")
-    if not args.model and not kinds and args.horizon is None:
-        raise InputError("Give the horizon to score at: --horizon.")
-    Query(horizon=args.horizon, top=args.top, next=args.next)  # refuses a bad number before any training
-    check_outputs(args)
-    if args.model:
-        warn_unused(args, ("seed",), "a saved model keeps the seed that it was trained with")
-        planner = saved_model(args)
-    else:
-        planner = _new_model(args.method, args)
-    if not (args.model and args.endpoints):
-        corpus = corpus_of(args, planner if args.model else None)
-        check_outputs(args, corpus=corpus)
-    if not args.model:
-        planner.fit(corpus.train, args.horizon)
-    if args.segments:
-        warn_unused(args, ("predictions", "history", "horizon"), "segments are scored second by second")
-        return _report(evaluate_segments(planner, corpus.test, task=not args.no_task, reading=args.segments), args)
-    if args.endpoints:
-        scores = _score_endpoints(planner, args)
-    else:
-        told = given(args, "history", "next")
-        scores = evaluate(planner, corpus.test, args.horizon, task=not args.no_task, top=args.top, **told)
-    if args.predictions and is_main_process():
-        replace_text(args.predictions, "".join(json.dumps(asdict(p)) + "\n" for p in scores.predictions))
-    _report(scores, args)
-
-
-def run_score(args: Namespace) -> None:
-    protocol = Protocol.of(protocol_options(args))
-    scores = score(read_predictions(args.file), protocol)
-    if args.against:
-        scores.details["paired"] = compare(scores, score(read_predictions(args.against), protocol))
-    _report(scores, args)
-
-
-def run_benchmark(args: Namespace) -> None:
-    from procplan.scoring.benchmark import benchmark
-    from procplan.scoring.reports import tables
-
-    methods = args.method or ["random", "chain", "count-table", "task-graph"]
-    options: dict[str, Any] = {
-        "out": args.out,
-        "settings": settings_of(args),
-        "task": not args.no_task,
-        "against": args.against,
-    }
-    rows = benchmark(
-        methods,
-        args.data or ["starter"],
-        args.horizon or [3, 4],
-        args.seed or [0],
-        command=shlex.join(["procplan", *args.words]),
-        **options,
-        **corpus_options(args),
-    )
-    say(json.dumps(rows) if args.json else "\n".join(table.markdown() for table in tables(rows)))
-
-
 def run_study(args: Namespace) -> None:
     from procplan.experiments.studies import run
 
@@ -168,7 +66,7 @@ def run_study(args: Namespace) -> None:
 # %% ../../nbs/7_front_ends/commands.ipynb #f1e3bfcd
 def run_windows(args: Namespace) -> None:
     corpus = corpus_of(args)
-    windows = (corpus if args.split == "all" else getattr(corpus, args.split)).observed_windows(args.horizon)
+    windows = scored_part(corpus, args.split).observed_windows(args.horizon)
     if not windows:
         log.warning(f"No procedure here has {args.horizon} steps.")
     sys.stdout.writelines(json.dumps({"video": w.video, "task": w.task, "steps": w.steps}) + "\n" for w in windows)
@@ -214,6 +112,14 @@ def run_features(args: Namespace) -> None:
         raise InputError(f"No video could be read ({counts}).")
     lines = [f"{args.out}: {counts}.", *(f"broken: {name}" for name in report["broken"])]
     say(json.dumps(report) if args.json else "\n".join(map(escape_controls, lines)))
+
+
+def run_serve(args: Namespace) -> None:
+    require("starlette", "starlette uvicorn", "serve")
+    require("uvicorn", "starlette uvicorn", "serve")
+    from procplan.front_ends.server import serve
+
+    serve(saved_model(args), args.host, args.port)
 
 
 def run_demo(args: Namespace) -> None:

@@ -7,32 +7,34 @@ __all__ = []
 
 # %% ../../nbs/7_front_ends/plan_command.ipynb #860cff94
 import json
+import sys
 from argparse import Namespace
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 from ..core.planners import Planner, names_file
 from ..core.plans import Plan, Plans, join_steps
 from ..core.queries import CONSTRAINTS, Query
 from ..foundations.errors import InputError, escape_controls, log
-from ..foundations.registry import method_class
 from .graph_commands import draw_to
 from procplan.front_ends.options import (
     DATA_FLAGS,
     check_outputs,
     corpus_of,
     given,
+    new_model,
     saved_model,
     say,
-    settings_of,
     training_part,
     warn_unused,
-    within_graph,
 )
+from ..inputs.arriving_queries import json_batches
 from ..inputs.features.files import FEATURE_SUFFIXES
 from ..methods.pipeline import graph_of
 from ..methods.prerequisites.constrained import Constrained, prerequisites_of
 from ..methods.prerequisites.mistakes import Mistakes
-from ..scoring.exchange import read_queries
+from ..scoring.exchange import QueryReader
 
 # %% ../../nbs/7_front_ends/plan_command.ipynb #dad52842
 _INSIGHTS = ("explain", "draw", "marginals", "samples")
@@ -47,8 +49,9 @@ def _planner(args: Namespace) -> Any:
     files = [end for end in (args.start, args.goal) if names_file(end)]
     has_pictures = any(not file.lower().endswith(FEATURE_SUFFIXES) for file in files)
     method = args.method or ("zero-shot" if has_pictures and not args.features else "task-graph")
-    planner = within_graph(method_class(method)(**settings_of(args)), args)
-    return planner.fit(training_part(corpus_of(args), args.split), args.horizon)
+    corpus = cache(partial(corpus_of, args))
+    planner = new_model(method, Namespace(**vars(args) | {"seed": 0}), lambda: [corpus()], args.horizon)()
+    return planner.fit(training_part(corpus(), args.split), args.horizon)
 
 
 def _reasons(planner: Planner, plan: Plan) -> list[dict[str, Any]]:
@@ -74,6 +77,7 @@ def _graph_insights(planner: Planner, plans: Plans, args: Namespace) -> dict[str
 def _insights(planner: Any, plans: Plans, args: Namespace, options: dict[str, Any]) -> dict[str, Any]:
     if not any(given(args, *_INSIGHTS).values()):
         return {}
+    plans = Plans(replace(plan, steps=plan.groups or plan.steps) for plan in plans)  # what is known is of steps
     if isinstance(planner, Constrained) or args.history or Query(args.start, args.goal, next=args.next).is_open:
         return _graph_insights(planner, plans, args)
     if list(given(args, *_INSIGHTS)) == ["samples"] and hasattr(planner, "sample"):
@@ -117,19 +121,41 @@ def _insight_lines(extra: dict[str, Any]) -> list[str]:
 
 def _plan_file(args: Namespace, options: dict[str, Any]) -> None:
     warn_unused(args, _INSIGHTS, "they are for one plan, with --start and --goal")
-    queries = [query for query, _ in read_queries(args.queries, **options)]
-    if not queries:
-        log.warning(f"{args.queries} holds no queries.")
-    answers = iter(_planner(args).plan_all(query for query in queries if isinstance(query, Query)))
-    for query in queries:
-        plans = next(answers) if isinstance(query, Query) else Plans(error=str(query))
-        say(json.dumps(plans.to_dict()))
+    warn_unused(args, ("inside",), "it is for one plan, with --start and --goal")
+    batches = json_batches(args.queries)
+    reader = QueryReader(**options)
+    planner = _planner(args)
+    for batch in batches:
+        if not batch:
+            log.warning(f"{args.queries} holds no queries.")
+        queries = [reader.read(where, value)[0] for where, value in batch]
+        answers = iter(planner.plan_all(query for query in queries if isinstance(query, Query)))
+        for query in queries:
+            plans = next(answers) if isinstance(query, Query) else Plans(error=str(query))
+            say(json.dumps(plans.to_dict()))
+        sys.stdout.flush()
+
+
+def _look_inside(planner: Planner, plans: Plans, args: Namespace, options: dict[str, Any]) -> None:
+    from procplan.front_ends.inside import look_inside
+
+    inside = look_inside(planner, args.start, args.goal, **options)
+    if inside.figure and args.draw:
+        from procplan.front_ends.figure_files import save_figure
+
+        save_figure(inside.figure, args.draw)
+        args.draw = None
+    elif inside.figure:
+        log.warning("For a picture of the sub-chains and the accumulator, add --draw FILE.png.")
+    extra = _insights(planner, plans, args, options)
+    lines = [repr(plans), *_insight_lines(extra), "", repr(inside)]
+    say(json.dumps(plans.to_dict() | extra | {"inside": inside.to_dict()}) if args.json else "\n".join(lines))
 
 
 def run_plan(args: Namespace) -> None:
     if args.queries and given(args, "start", "goal"):
         raise InputError("Give --start and --goal, or else --queries.")
-    if not given(args, "start", "goal", "queries", "task", "done", "history", "data", "model", "graph"):
+    if not given(args, "start", "goal", "queries", "task", "done", "history", "steps", "data", "model", "graph"):
         raise InputError("Give --start and --goal, or --task for a whole procedure, or else --queries.")
     options = given(args, "task", "horizon", "top", "next", *CONSTRAINTS)
     Query(args.start or "any", args.goal or "any", **options)  # refuses a bad horizon before any loading
@@ -138,5 +164,7 @@ def run_plan(args: Namespace) -> None:
     check_outputs(args)
     planner = _planner(args)
     plans = planner.plan(args.start, args.goal, **options)
+    if args.inside:
+        return _look_inside(planner, plans, args, options)
     extra = _insights(planner, plans, args, options)
     say(json.dumps(plans.to_dict() | extra) if args.json else "\n".join([repr(plans), *_insight_lines(extra)]))

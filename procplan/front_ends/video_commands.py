@@ -6,10 +6,7 @@
 __all__ = ['run_follow', 'steps_table', 'run_segment']
 
 # %% ../../nbs/7_front_ends/video_commands.ipynb #876ad63a
-import csv
-import io
 import json
-import re
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
@@ -17,8 +14,9 @@ from pathlib import Path
 
 from ..core.data import Procedure
 from ..foundations.errors import InputError, escape_controls, log
-from ..foundations.writing import check_output, replace_text
+from ..foundations.writing import check_output
 from .options import saved_model
+from .spreadsheets import as_csv, check_is_new, write_csv
 from ..inputs.features.files import FEATURE_SUFFIXES
 from ..inputs.features.locating import VIDEO_SUFFIXES, files_in
 from ..methods.following.follower import Follower, following_graph
@@ -43,20 +41,14 @@ def run_follow(args: Namespace) -> None:
         raise InputError(f"{'Standard input' if str(args.file) == '-' else args.file} holds no rows.")
 
 # %% ../../nbs/7_front_ends/video_commands.ipynb #f6dd0f2e
-def _as_cell(text: str) -> str:
-    "A name that a spreadsheet won't run as a formula. The reader takes the space off again."
-    return f" {text}" if re.match(r"[=+\-@]", text) else text
-
-
 def steps_table(procedures: Sequence[Procedure]) -> str:
     "Procedures with times, as CSV."
-    table = io.StringIO()
-    writer = csv.writer(table, lineterminator="\n")
-    writer.writerow(("video", "task", "step", "start", "end"))
-    for procedure in procedures:
-        for step, (start, end) in zip(procedure.steps, procedure.spans or (), strict=True):
-            writer.writerow((*map(_as_cell, (procedure.video, procedure.task, step)), f"{start:g}", f"{end:g}"))
-    return table.getvalue()
+    rows = [
+        (procedure.video, procedure.task, step, f"{start:g}", f"{end:g}")
+        for procedure in procedures
+        for step, (start, end) in zip(procedure.steps, procedure.spans or (), strict=True)
+    ]
+    return as_csv([("video", "task", "step", "start", "end"), *rows])
 
 
 def _files(paths: Sequence[Path]) -> list[Path]:
@@ -76,8 +68,7 @@ def run_segment(args: Namespace) -> None:
     files = _files([path.expanduser() for path in args.files])
     if args.out_file:
         check_output(args.out_file, files)
-        if args.out_file.exists() and not args.overwrite:
-            raise InputError(f"{args.out_file} is there already. Choose another name, or give --overwrite.")
+        check_is_new(args.out_file, args.overwrite)
     planner = saved_model(args)
     following_graph(planner)
     task = planner.vocabulary.match_task(args.task)[0] if args.task else None
@@ -97,5 +88,5 @@ def run_segment(args: Namespace) -> None:
     table = steps_table(drafts)
     if not args.out_file:
         return print(table, end="")
-    replace_text(args.out_file, table if table.isascii() else f"\ufeff{table}")  # Excel needs the mark to read UTF-8
+    write_csv(args.out_file, table)
     print(escape_controls(f"{args.out_file}: {sum(len(own.steps) for own in drafts)} steps of {len(drafts)} video(s)."))

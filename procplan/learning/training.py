@@ -36,6 +36,7 @@ from procplan.learning.resuming import (
     uninterrupted,
     write_checkpoint,
 )
+from .tracking import installed_trackers, reporting, run_name
 
 # %% ../../nbs/3_learning/training.ipynb #ce6ee307
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Recipe(Settings):
     compile: bool = False
     checkpoint_seconds: float = 60.0  # between checkpoints, as far as `checkpoint_gb` allows
     checkpoint_gb: float = field(default=10.0, kw_only=True)  # for all of a run's checkpoints together; 0 for no limit
+    track: Literal["none", "tensorboard", "wandb"] = field(default="none", kw_only=True)  # report each epoch there
+    track_dir: str = field(default="logs", kw_only=True)  # where the tracker writes
 
 # %% ../../nbs/3_learning/training.ipynb #08db1ebe
 _WARM_UP = 0.05  # the share of a linear schedule's steps
@@ -116,11 +119,14 @@ def _precision(recipe: Recipe) -> str:
 
 def _accelerator(recipe: Recipe) -> Accelerator:
     precision = _precision(recipe)
+    trackers = installed_trackers(recipe.track)
     try:
         # Buffers hold the data, which every process already has.
         return Accelerator(
             cpu=_on_cpu(),
             mixed_precision=precision,
+            log_with=trackers,
+            project_dir=recipe.track_dir,
             kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
         )
     except ValueError as error:
@@ -171,7 +177,7 @@ class Objective(nn.Module):
 
 def fingerprint(recipe: Recipe, corpus: Corpus, horizons: Sequence[int]) -> dict[str, object]:
     "Everything that must be the same for a run to go on from a checkpoint."
-    free = ("epochs", "checkpoint_seconds", "checkpoint_gb", "compile")
+    free = ("epochs", "checkpoint_seconds", "checkpoint_gb", "compile", "track", "track_dir")
     settings = {key: value for key, value in asdict(recipe).items() if key not in free}
     data = [corpus.digest, corpus.seed, corpus.observations.source, corpus.observations.digest]
     return json.loads(json.dumps(settings | {"data": data, "protocol": corpus.protocol.to_dict(), "horizon": horizons}))
@@ -423,12 +429,12 @@ def _save_on_the_way_out(saver: _Saver) -> None:
         log.warning("No step of this network is saved, so its training will start from the beginning.")
 
 # %% ../../nbs/3_learning/training.ipynb #494a4986
-def _run_steps(trainer: _Trainer, saver: _Saver, bar: tqdm) -> None:
+def _run_steps(trainer: _Trainer, saver: _Saver, bar: tqdm, report: Callable[[EpochRecord], None]) -> None:
     per_epoch = trainer.steps_per_epoch
     # Processes must agree on when they exchange the loss, and their clocks don't.
     alone = trainer.accelerator.num_processes == 1
     if len(trainer.progress.history) < trainer.progress.step // per_epoch:
-        _close_epoch(trainer)
+        report(_close_epoch(trainer))
     while trainer.progress.step < trainer.steps:
         epoch, first_batch = divmod(trainer.progress.step, per_epoch)
         for batch in _epoch_batches(trainer.objective.size, trainer.recipe, epoch)[first_batch:]:
@@ -440,7 +446,7 @@ def _run_steps(trainer: _Trainer, saver: _Saver, bar: tqdm) -> None:
                 with uninterrupted():
                     trainer.read_loss()
                 if epoch_over:
-                    bar.set_postfix(_close_epoch(trainer))
+                    report(_close_epoch(trainer))
                 if saver.is_due():
                     saver.save()
 
@@ -459,8 +465,11 @@ def train(
     objective.zero_grad()
     hidden = None if trainer.accelerator.is_main_process else True  # None: shown on a terminal or in a notebook
     try:
-        with tqdm(total=trainer.steps, initial=trainer.progress.step, unit="step", leave=False, disable=hidden) as bar:
-            _run_steps(trainer, saver, bar)
+        with (
+            tqdm(total=trainer.steps, initial=trainer.progress.step, unit="step", leave=False, disable=hidden) as bar,
+            reporting(trainer.accelerator, bar, run_name(run, identity), asdict(recipe)) as report,
+        ):
+            _run_steps(trainer, saver, bar, report)
     except KeyboardInterrupt:
         _save_on_the_way_out(saver)
         raise

@@ -126,6 +126,8 @@ class Pipeline(Planner):
         return super().all_settings() | prefixed
 
     def adjust(self, **settings: object) -> "Pipeline":
+        for_perceiver = {name: settings.pop(name) for name in self.perceiver.adjustable if name in settings}
+        self.perceiver.adjust(**for_perceiver)
         self.planner.adjust(**{name: value for name, value in settings.items() if name not in self.adjustable})
         return super().adjust(**{name: value for name, value in settings.items() if name in self.adjustable})
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.data import Corpus
 from ..core.endpoints import Endpoint, Reading, Text, kind_of
-from ..core.perceivers import Perceiver, read_each
+from ..core.perceivers import Perceiver, Role, read_each
 from ..core.queries import ResolvedQuery
 from ..foundations.errors import InputError
 from ..foundations.saved_format import State
@@ -46,6 +46,19 @@ def regress(rows: np.ndarray, labels: list[int], probe_c: float) -> dict[str, np
     return {"weights": weights, "bias": bias - weights @ mean, "steps": model.classes_}
 
 
+_SPARE_REACH = 1.5  # new videos lie further out than those that the centres were taken from
+
+
+def _extent(rows: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:  # (examples, 3 * width) and (examples,)
+    "Each step's mean row, and how far from the nearest of them an observation may lie and still be recognised."
+    means = rows.reshape(len(rows), 3, -1).mean(1)  # (examples, width)
+    steps, step_of = np.unique(labels, return_inverse=True)
+    centres = np.stack([means[labels == step].mean(0) for step in steps])
+    furthest = np.linalg.norm(means - centres[step_of], axis=1).max()
+    spread = np.linalg.norm(centres - centres.mean(0), axis=1).mean()  # for steps that were each seen only once
+    return {"centres": centres, "reach": np.array([max(_SPARE_REACH * furthest, spread / 2, 1e-9)])}
+
+
 class LinearProbe(Perceiver):
     "Reads the first and last step from features."
 
@@ -71,7 +84,16 @@ class LinearProbe(Perceiver):
             if len(set(labels)) < 2:
                 raise InputError("The training videos that have features show fewer than two steps. Add some.")
             fitted = regress(rows, labels, self.config.probe_c)
+            fitted |= _extent(rows, np.array(labels))
             self.arrays |= {f"{end}_{key}": array for key, array in fitted.items()}
+
+    def familiarity(self, observation: Endpoint, role: Role, query: ResolvedQuery) -> float:
+        if f"{role}_centres" not in self.arrays:  # release 0.1.0 saved none
+            return 1.0
+        centres, reach = (self.arrays[f"{role}_{key}"] for key in ("centres", "reach"))
+        row = as_observation(observation, centres.shape[1]).mean(0)
+        nearest = np.linalg.norm(centres - row, axis=1).min()
+        return 1 / (1 + min(float(nearest / reach[0]), 1e6) ** 8)
 
     def read(self, observation: Endpoint, end: str) -> Reading:
         "The weight of each step, for a `start` or a `goal` observation."

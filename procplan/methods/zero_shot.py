@@ -6,24 +6,30 @@
 __all__ = ['encode_steps', 'ZeroShotConfig', 'ZeroShot']
 
 # %% ../../nbs/4_methods/zero_shot.ipynb #c177e3d0
+import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import lru_cache
+from contextlib import suppress
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from tqdm.auto import trange
 from transformers import AutoTokenizer, PreTrainedTokenizerBase
 
+from ..core.data import stable_hash
 from ..core.endpoints import Picture, Reading, Text
 from ..core.perceivers import Perceiver, Role, read_each
 from ..core.queries import ResolvedQuery
 from ..foundations.embeddings import pretrained
-from ..foundations.errors import require
+from ..foundations.errors import InputError, require
 from ..foundations.matching import as_words
+from ..foundations.places import cache_folder, is_hub_name
 from ..foundations.settings import Settings, within
 from ..inputs.pictures.frames import load_picture
-from ..inputs.pictures.videos import IMAGE_MODEL, encode_pictures, image_model
+from ..inputs.pictures.videos import IMAGE_MODEL, encode_pictures, image_model, save_rows
 
 # %% ../../nbs/4_methods/zero_shot.ipynb #45e1951a
 _TEXT_TOKENS = 64  # as in SigLIP's training
@@ -43,7 +49,7 @@ def encode_steps(steps: Sequence[str], encoder: str = IMAGE_MODEL) -> np.ndarray
     model, _ = image_model(encoder)
     texts = [as_words(step).lower() for step in steps]
     rows = []
-    for at in range(0, len(texts), _TEXTS_AT_ONCE):
+    for at in trange(0, len(texts), _TEXTS_AT_ONCE, desc="Reading the steps", delay=2, leave=False, disable=None):
         tokens = _tokenizer(encoder)(
             texts[at : at + _TEXTS_AT_ONCE],
             padding="max_length",
@@ -56,13 +62,36 @@ def encode_steps(steps: Sequence[str], encoder: str = IMAGE_MODEL) -> np.ndarray
         rows.append(getattr(output, "pooler_output", output))
     return torch.nn.functional.normalize(torch.cat(rows), dim=-1).cpu().numpy()
 
-# %% ../../nbs/4_methods/zero_shot.ipynb #462a7b4e
+# %% ../../nbs/4_methods/zero_shot.ipynb #6f9a545a
+def _cached_steps(steps: Sequence[str], encoder: str) -> np.ndarray:  # (steps, width)
+    "`encode_steps`. A hundred captions take a CPU many seconds, so those of a published model are kept on disk."
+    if len(steps) < _TEXTS_AT_ONCE or not is_hub_name(encoder):
+        return encode_steps(steps, encoder)
+    path = cache_folder() / "captions" / f"{stable_hash(encoder, steps):016x}.npy"
+    with suppress(OSError, ValueError, EOFError):
+        return np.load(path)
+    vectors = encode_steps(steps, encoder)
+    with suppress(InputError):  # a cache that can't be written only costs time
+        save_rows(path, vectors)
+    return vectors
+
+
 @dataclass(frozen=True)
 class ZeroShotConfig(Settings):
     "Settings of the zero-shot perceiver."
 
     encoder: str = IMAGE_MODEL  # a SigLIP model, by name or folder
     temperature: float = within(1.0, 1e-6)  # above 1, readings are less sure
+    _: KW_ONLY
+    recognise: bool = True  # say when a picture is like no step of the task
+
+
+_SOFTNESS = 2.0  # of the soft maximum over captions, in logits
+_WEIGHT_OF_RIVALS = 0.8
+_WEAKEST_RIVALS = 0.0
+_LEAST_LEAD = -3.1
+_MOST_RIVALS = 300  # captions
+_PICTURES_KEPT = 2000
 
 
 class ZeroShot(Perceiver):
@@ -72,22 +101,56 @@ class ZeroShot(Perceiver):
     Config = ZeroShotConfig
     sees = "pictures"
     uses_task = True
+    adjustable = ("recognise",)
     config: ZeroShotConfig
-    _vectors: dict[str, np.ndarray] | None = None
+
+    @cached_property
+    def _vectors(self) -> dict[str | bytes, np.ndarray]:
+        "Of each caption, and of the latest pictures by their digest."
+        return {}
 
     def _step_vectors(self, steps: Sequence[str]) -> np.ndarray:  # (steps, width)
-        vectors = self._vectors or {}
-        new = [step for step in steps if step not in vectors]
+        new = [step for step in dict.fromkeys(steps) if step not in self._vectors]
         if new:
-            vectors.update(zip(new, encode_steps(new, self.config.encoder), strict=True))
-            self._vectors = vectors
-        return np.stack([vectors[step] for step in steps])
+            self._vectors.update(zip(new, _cached_steps(new, self.config.encoder), strict=True))
+        return np.stack([self._vectors[step] for step in steps])
+
+    def _seen(self, picture: Picture | Path) -> np.ndarray:  # (width,) of length 1
+        image = load_picture(picture)
+        digest = hashlib.blake2b(repr(image.size).encode() + image.tobytes()).digest()
+        if digest not in self._vectors:
+            for old in [key for key in self._vectors if isinstance(key, bytes)][:-_PICTURES_KEPT]:
+                del self._vectors[old]
+            [vector] = encode_pictures([image], self.config.encoder)
+            self._vectors[digest] = vector / np.linalg.norm(vector)
+        return self._vectors[digest]
+
+    def _match(self, seen: np.ndarray, steps: Sequence[tuple[str | None, str]]) -> float:
+        "A soft maximum of SigLIP's logits over steps, each of which is read with and without its task."
+        model, _ = image_model(self.config.encoder)
+        with_task = [f"{as_words(task)}: {as_words(step)}" if task else step for task, step in steps]
+        vectors = self._step_vectors([step for _, step in steps]) + self._step_vectors(with_task)
+        cosines = vectors @ seen / np.linalg.norm(vectors, axis=1)
+        logits = cosines * model.logit_scale.exp().item() + model.logit_bias.item()
+        return _SOFTNESS * np.logaddexp.reduce(logits / _SOFTNESS)
+
+    def familiarity(self, observation: Any, role: Role, query: ResolvedQuery) -> float:
+        if not self.config.recognise:
+            return 1.0
+        seen = self._seen(observation)
+        own = query.steps or self.vocabulary.steps_of(query.task)
+        tasks = self.vocabulary.tasks.items()
+        others = sorted(((task, step) for task, steps in tasks for step in steps if step not in own), key=stable_hash)
+        rivals = self._match(seen, others[:_MOST_RIVALS]) if others else -np.inf
+        match = self._match(seen, [(query.task, step) for step in own])
+        lead = match - _WEIGHT_OF_RIVALS * max(rivals, _WEAKEST_RIVALS)
+        return float(1 / (1 + np.exp(_LEAST_LEAD - lead)))
 
     def read(self, picture: Picture | Path, steps: Sequence[str]) -> Reading:
         "The probability that `picture` shows each of `steps`."
         model, _ = image_model(self.config.encoder)
-        [seen] = encode_pictures([load_picture(picture)], self.config.encoder)  # (width,)
-        scale = model.logit_scale.exp().item() / self.config.temperature / np.linalg.norm(seen)
+        seen = self._seen(picture)
+        scale = model.logit_scale.exp().item() / self.config.temperature
         logits = torch.tensor(self._step_vectors(steps) @ seen * scale).double()  # (steps,)
         return dict(zip(steps, logits.softmax(0).tolist(), strict=True))
 

@@ -104,11 +104,13 @@ def _overlap(planner: Planner) -> Overlap:
 def _state_overlap(scores: Scores, planner: Planner, corpus: Corpus, windows: Sequence[Window]) -> None:
     counts = _overlap(planner).counts(corpus, windows)
     scores.details |= counts
-    if corpus.part != "test":  # whoever scores the training part means to
+    scores.details |= {"part": "validation"} if corpus.validates else {}
+    if corpus.part != "test" and not corpus.validates:  # whoever scores the training part means to
         return
     if "windows_seen_in_training" in counts:
         by_video = planner.protocol.split == corpus.protocol.split == "video"
         advice = "--split train, and the same split" if by_video else "this very --horizon, --split-by and --split-seed"
+        advice = "--split fit, which leaves the validation videos out" if corpus.validates else advice
         log.warning(
             f"The model was trained on {counts['videos_seen_in_training']} of these videos and on "
             f"{counts['windows_seen_in_training']} of these windows, so the scores are too high. Train with {advice}."

@@ -93,11 +93,10 @@ _COST_OF_A_WORD = 0.005
 def find_steps(text: TaskText) -> list[str]:
     "For each sentence, the name of its step."
     groups = _group_numbers(text)
-    lengths = np.array([len(sentence.split()) for sentence in text.sentences])
     names = {}
     for group in set(groups):
         members = np.flatnonzero(groups == group)
         centre = np.average(text.vectors[members], axis=0, weights=text.counts[members])
-        merit = text.vectors[members] @ centre - _COST_OF_A_WORD * lengths[members]
+        merit = text.vectors[members] @ centre - _COST_OF_A_WORD * text.lengths[members]
         names[group] = text.sentences[members[merit.argmax()]]
     return [names[group] for group in groups]

@@ -222,7 +222,7 @@ def _place(groups: StepGroups, query: Query) -> tuple[Query, list[str]]:
     return placed, [note for note in dict.fromkeys(notes) if note]
 
 # %% ../../../nbs/4_methods/free_text/step_groups.ipynb #5e966a13
-_CANDIDATES = 20
+_CANDIDATES = 60
 
 
 def _has_two_ends(query: Query) -> bool:
@@ -245,7 +245,8 @@ def _in_own_words(task: TaskSteps, query: Query, plan: Plan) -> Plan:
 
 
 def _in_words(groups: StepGroups, query: Query, plans: Plans) -> Plans:
-    if not plans or query.steps:
+    if not plans or plans.unrecognised or plans.at_goal or query.steps:
+        del plans[query.top :]
         return plans
     name = plans[0].task or _task_for(groups, query)[0]
     if name not in groups.tasks:

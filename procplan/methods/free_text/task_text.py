@@ -58,6 +58,10 @@ class TaskText:
         return np.bincount(self.mentions, minlength=len(self.sentences))
 
     @cached_property
+    def lengths(self) -> np.ndarray:  # (sentences,) in words
+        return np.array([len(sentence.split()) for sentence in self.sentences])
+
+    @cached_property
     def positions(self) -> np.ndarray:  # (sentences,)
         "Where a sentence falls on average, from 0 at a video's beginning to 1 at its end."
         lengths = np.bincount(self.video_of)

@@ -35,6 +35,8 @@ def _support(text: TaskText, sentence: str, gap: int) -> np.ndarray:  # (mention
 # %% ../../../nbs/4_methods/free_text/wording.ipynb #faf4d7d3
 _VOTERS = 100
 _OWN_VOTE = 0.08
+_FREE_WORDS = 12
+_COST_OF_A_WORD = 0.005
 
 
 def consensus(text: TaskText, start: str, goal: str, position: int, length: int) -> np.ndarray:  # (sentences,)
@@ -43,7 +45,8 @@ def consensus(text: TaskText, start: str, goal: str, position: int, length: int)
     weights = np.bincount(text.mentions, weights, len(text.sentences))
     voters = np.argsort(-weights, kind="stable")[:_VOTERS]
     votes = [*weights[voters] / weights[voters].sum(), _OWN_VOTE, _OWN_VOTE]
-    return text.mean_word_f1([*(text.sentences[at] for at in voters), start, goal], votes)
+    expected_f1 = text.mean_word_f1([*(text.sentences[at] for at in voters), start, goal], votes)
+    return expected_f1 - _COST_OF_A_WORD * (text.lengths - _FREE_WORDS).clip(0)
 
 # %% ../../../nbs/4_methods/free_text/wording.ipynb #1e07c9eb
 _COST_OF_A_REPEAT = 0.03

@@ -83,21 +83,21 @@ class CaptionPlanner(NamedPair):
         caption = self.perceiver.caption(end)
         return caption, best_guess(self.perceiver.read(caption, query), query.avoid)
 
+    def worded(self, query: ResolvedQuery) -> tuple[ResolvedQuery, tuple[Step, Step]]:
+        "The query with a caption in the place of each picture, and the plan's first and last step."
+        start, first = self._text_and_step(query.start, query)
+        goal, last = self._text_and_step(query.goal, query)
+        # A caption stands in the prompt, but must not be offered as a step.
+        captions = tuple(text for text in (start, goal) if text not in (*self.vocabulary.steps, *query.steps))
+        return replace(query, start=start, goal=goal, avoid=query.avoid + captions), (first, last)
+
     def answer_all(self, queries: Sequence[ResolvedQuery]) -> list[Plans]:
         if not self.config.raw_captions:
             return super().answer_all(queries)
-        worded = []
-        end_steps = []
-        for query in queries:
-            start, first = self._text_and_step(query.start, query)
-            goal, last = self._text_and_step(query.goal, query)
-            # A caption stands in the prompt, but must not be offered as a step.
-            captions = tuple(text for text in (start, goal) if text not in (*self.vocabulary.steps, *query.steps))
-            worded.append(replace(query, start=start, goal=goal, avoid=query.avoid + captions))
-            end_steps.append((first, last))
-
+        worded = list(map(self.worded, queries))
+        found = self.planner.answer_all([query for query, _ in worded])
         answers = []
-        for query, (first, last), plans in zip(worded, end_steps, self.planner.answer_all(worded), strict=True):
+        for (query, (first, last)), plans in zip(worded, found, strict=True):
             with_steps = [replace(plan, steps=(first, *plan.steps[1:-1], last)) for plan in plans]
             answers.append(Plans(with_steps, [f"Planned from '{query.start}' to '{query.goal}'."], plans.error))
         return answers

@@ -218,6 +218,10 @@ class LMPlanner(Planner):
             text = longer if len(self.spelling.prompt(longer)) < MAX_PROMPT_TOKENS - 1 else text
         return text
 
+    def prompts(self, query: Query) -> list[str]:
+        "The prompt for each pair of first and last step that is planned for."
+        return list(map(self.prompt, named_queries(query, self.config.readings, self.pair_counts, self.vocabulary)))
+
     def request(self, query: Query) -> Request:
         "The query as the decoder takes it."
         steps = self.allowed_steps(query)

@@ -12,6 +12,7 @@ from pathlib import Path
 from ...core.data import Corpus
 from ...core.endpoints import Kind
 from ...core.models import Horizons, from_state
+from ...core.perceivers import Perceiver
 from ...core.planners import Planner
 from ...core.plans import Plans
 from ...core.queries import Query, ResolvedQuery, check_constraints
@@ -63,6 +64,10 @@ class Constrained(Planner):
     @property
     def accepts(self) -> set[Kind]:
         return self.planner.accepts
+
+    @property
+    def eyes(self) -> Perceiver | None:
+        return self.planner.eyes
 
     def as_seen(self, corpus: Corpus) -> Corpus:
         return self.planner.as_seen(corpus)
