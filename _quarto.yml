@@ -250,6 +250,8 @@ website:
           - 6_experiments/study_prerequisites.ipynb
           - 6_experiments/random_tasks.ipynb
           - 6_experiments/study_following.ipynb
+          - 6_experiments/study_free_text.ipynb
+          - 6_experiments/rewordings.ipynb
           - 6_experiments/study_skip_plan.ipynb
           - 6_experiments/study_language_first.ipynb
           - 6_experiments/study_networks.ipynb

@@ -75,6 +75,7 @@ STUDIES = (
     "task-graph",
     "prerequisites",
     "following",
+    "free-text",
     "skip-plan",
     "language-first",
     "networks",

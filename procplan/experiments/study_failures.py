@@ -20,6 +20,7 @@ from ..core.endpoints import Reading, Text, best_guess
 from ..core.metrics import Prediction
 from ..core.queries import ResolvedQuery
 from .studies import Lab
+from ..inputs.pictures.photos import load_photo
 from ..methods.pipeline import Pipeline
 from ..methods.probe import LinearProbe
 from ..methods.task_graph.task_graph import TaskGraph
@@ -140,5 +141,24 @@ def photos(lab: Lab) -> None:
 
     lab.once("assembly", compute)
 
+# %% ../../nbs/6_experiments/study_failures.ipynb #2d099987
+def strangers(lab: Lab) -> None:
+    def compute() -> Iterator[Row]:
+        corpus, pictures = _assembly(Path(os.environ.get("PROCPLAN_DATA", "")) / "assembly_photos")
+        perceiver = ZeroShot()
+        halves = {"tuning": slice(0, None, 2), "held out": slice(1, None, 2)}
+        for knows, half in product(("all eight", "only that one"), halves):
+            flagged: dict[str, list[bool]] = {"right": [], "other": []}
+            for procedure in corpus.procedures:
+                perceiver.fit(corpus if knows == "all eight" else Corpus(corpus.name, (procedure,)))
+                for task, paths in pictures.items():
+                    queries = [ResolvedQuery(load_photo(path), "goal", procedure.task) for path in paths[halves[half]]]
+                    familiarities = [perceiver.familiarity(query.start, "start", query) for query in queries]
+                    flagged["right" if task == procedure.task else "other"] += [own < 0.5 for own in familiarities]
+            shares = {kind: 100 * float(np.mean(own)) for kind, own in flagged.items()}
+            yield {"knows": knows, "half": half, "photos": len(flagged["right"]), **shares}
 
-EXPERIMENTS = blur, perceived, salads, photos
+    lab.once("assembly", compute)
+
+
+EXPERIMENTS = blur, perceived, salads, photos, strangers

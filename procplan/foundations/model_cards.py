@@ -63,8 +63,8 @@ def card_of(facts: dict[str, Any]) -> str:
             if is_built_in
             else ["The method isn't part of procplan, so ask its author for the file that defines it.", ""]
         ),
-        "The folder holds JSON and safetensors, and loading it runs no code. It has the names of the training steps, "
-        "and some methods keep their sequences too, so the terms of that data may apply. No test score is recorded here.",
+        "The folder holds JSON and safetensors, and loading it runs no code. No test score is recorded here.",
+        "It has the training steps' names, and some methods keep their sequences too, so that data's terms may apply.",
         *("", "## Settings", "", *(settings or ["None."]), ""),
     ]
     return "\n".join(lines)

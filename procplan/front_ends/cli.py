@@ -21,7 +21,7 @@ from typing import Any, NoReturn, get_args
 from ..core.data import Protocol
 from ..core.models import Model
 from ..core.queries import CONSTRAINTS
-from ..foundations.errors import InputError, printable
+from ..foundations.errors import InputError, log, printable
 from ..foundations.registry import METHODS
 from . import commands
 from ..inputs.datasets import BENCHMARKS

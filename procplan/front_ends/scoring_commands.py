@@ -123,7 +123,7 @@ def run_evaluate(args: Namespace) -> None:
         scores = _score_endpoints(args)
     else:
         scored = partial(evaluate, task=not args.no_task, top=args.top, **given(args, "history", "next"))
-        scores = pooled([scored(planner, corpus, args.horizon) for planner, corpus in _fitted_pairs(args)])
+        scores = pooled([scored(planner, corpus, horizon=args.horizon) for planner, corpus in _fitted_pairs(args)])
     if args.predictions and is_main_process():
         write_predictions(args.predictions, scores.predictions)
     _report(scores, args)

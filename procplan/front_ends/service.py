@@ -12,7 +12,6 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -57,7 +56,7 @@ def _refuse_files(query: Query, planner: Planner) -> None:
     ends = [name for end in (query.start, query.goal) for name in (end if isinstance(end, Mapping) else [end])]
     for name in (*ends, *(step for steps in query.constraints.values() for step in steps)):
         if names_file(name) and name not in planner.vocabulary.index:
-            raise InputError(f"'{name}' looks like a file, and the server opens none. Send its content as a data: URL.")
+            raise InputError(f"{name!r} looks like a file, and the server opens none. Send its content as a data: URL.")
 
 # %% ../../nbs/7_front_ends/service.ipynb #15e74596
 _MOST_SESSIONS = 64

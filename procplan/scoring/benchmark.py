@@ -232,7 +232,7 @@ class Column:
 
         def merit(settings: dict[str, Any]) -> float:
             rows = on_validation.rows(method, Choice(settings), trial=True)
-            return mean(row.get("word_f1", row["sr"]) for row in rows)
+            return mean(row["word_f1" if "word_f1" in row else "sr"] for row in rows)
 
         return best_of(grid, merit, f"{method} on {self.folds[0].name} at T={self.horizon}")
 

@@ -135,7 +135,7 @@ PAPER_REPORTS = ("paper.md", "paper.tex")
 
 def paper_tables(rows: Sequence[Row]) -> list[PaperTable]:
     "One table for each set of rows that can be compared. Gains over different methods never share a column."
-    made = []
+    made: list[PaperTable] = []
     for batch in by_version_of_the_data(rows):
         latest = next((row["against"] for row in reversed(batch) if "against" in row), None)
         alike = defaultdict(list)

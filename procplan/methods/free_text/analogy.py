@@ -69,10 +69,10 @@ def _fit_classifier(tasks: Mapping[str, KnownTask], resemblance: Resemblance) ->
 
     rows, shares, weights = [], [], []
     for name, task in tasks.items():
-        expected = resemblance.habits(task.steps, without=name)
+        habits, cosines = resemblance.habits(task.steps, without=name)
         commonest = sorted(_situations(task).items(), key=lambda item: -item[1].total())
         for situation, came_next in commonest[: _MOST_ROWS // len(tasks) // len(task.steps)]:
-            rows.append(_features(*expected, *situation))
+            rows.append(_features(habits, cosines, *situation))
             shares += [came_next[step] / came_next.total() for step in range(len(task.steps))]
             weights += [came_next.total() ** 0.5] * len(task.steps)
     if not rows:

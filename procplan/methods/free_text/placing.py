@@ -56,6 +56,9 @@ class TaskSteps:
         best = np.argsort(-weights, kind="stable")[:_STEPS_IN_A_READING]
         return {self.steps[at]: float(weights[at] / weights[best].sum()) for at in best}, float(cosines.max())
 
+    def likeliest(self, sentence: str) -> Step:
+        return next(iter(self.read(sentence)[0]))
+
 # %% ../../../nbs/4_methods/free_text/placing.ipynb #1dd27dd3
 def likeliest_task(tasks: Mapping[str, TaskSteps], sentences: Sequence[str]) -> str:
     "The task that some sentences are about."

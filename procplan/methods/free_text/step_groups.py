@@ -106,7 +106,7 @@ class StepGroups:
         if task not in self.tasks:
             return tuple(sentences)
         known = self.tasks[task]
-        return tuple(known.step_of.get(text) or best_guess(known.read(text)[0]) for text in sentences)
+        return tuple(known.step_of[text] if text in known.step_of else known.likeliest(text) for text in sentences)
 
     def apply(self, corpus: Corpus) -> Corpus:
         "The corpus in steps. Its procedures keep their sentences too, so their videos and features are still found."
@@ -210,7 +210,7 @@ def _place(groups: StepGroups, query: Query) -> tuple[Query, list[str]]:
         if isinstance(end, Mapping):
             summed: dict[Step, float] = defaultdict(float)
             for sentence, weight in end.items():
-                summed[best_guess(task.read(sentence)[0])] += weight
+                summed[task.likeliest(sentence)] += weight
             return dict(summed)
         if not _is_sentence(end):
             return end
@@ -236,7 +236,7 @@ def _in_own_words(task: TaskSteps, query: Query, plan: Plan) -> Plan:
     sentences = list(plan.steps)
     free = list(range(1, len(steps) - 1) if plan.groups else range(len(steps)))
     for sentence in named:
-        step = best_guess(task.read(sentence)[0])
+        step = task.likeliest(sentence)
         at = next((at for at in free if steps[at] == step), None)
         if at is not None:
             sentences[at] = sentence
