@@ -125,6 +125,9 @@ class Hasty(Planner):
         "results.csv",
         "tables.md",
         "tables.tex",
+        "paper.md",
+        "paper.tex",
+        "predictions",
     }
     assert "and no results" in cli(f"benchmark --out {tmp_path}", status=2).err
 

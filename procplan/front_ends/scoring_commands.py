@@ -12,7 +12,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 from ..core.data import Corpus, Protocol
@@ -122,8 +122,8 @@ def run_evaluate(args: Namespace) -> None:
     if args.endpoints:
         scores = _score_endpoints(args)
     else:
-        scored = partial(evaluate, task=not args.no_task, top=args.top, **given(args, "history", "next"))
-        scores = pooled([scored(planner, corpus, horizon=args.horizon) for planner, corpus in _fitted_pairs(args)])
+        asked = {"task": not args.no_task, "top": args.top} | given(args, "history", "next")
+        scores = pooled([evaluate(planner, corpus, args.horizon, **asked) for planner, corpus in _fitted_pairs(args)])
     if args.predictions and is_main_process():
         write_predictions(args.predictions, scores.predictions)
     _report(scores, args)

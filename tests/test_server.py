@@ -1,0 +1,138 @@
+"""procplan as a service: on a pipe, over HTTP, and in a browser."""
+
+import json
+import re
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from urllib.request import ProxyHandler, build_opener
+
+import numpy as np
+import pytest
+import uvicorn
+from conftest import COLOURS
+from PIL import Image
+
+from procplan import TaskGraph, load_corpus
+from procplan.front_ends.server import make_app
+from procplan.learning.miniatures import miniature_encoder
+
+HOSTILE = "<img src=x onerror=document.title='owned'>"
+
+
+@contextmanager
+def running(*words):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([sys.executable, "-m", "procplan", *map(str, words)], text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    "command, query, key",
+    [("plan", {"start": "boil", "goal": "drink"}, "plans"), ("check", {"steps": ["drink", "boil"]}, "mistakes")],
+)
+def test_a_line_is_answered_while_the_input_is_still_open(tea, command, query, key):
+    with running(command, "--data", tea.table, "--queries", "-") as process:
+        for line, expected in [(json.dumps(query), key), ("{broken", "error"), (json.dumps(query), key)]:
+            print(line, file=process.stdin, flush=True)
+            assert json.loads(process.stdout.readline())[expected]
+
+
+def test_the_command_listens_on_this_machine_and_answers_as_the_command_line_does(cli, tea, tmp_path):
+    cli(f"train task-graph {tea.flags} --out {tmp_path}/m")
+    with running("serve", "--model", tmp_path / "m", "--port", 0) as process:
+        address, port = re.search(r"(http://127\.0\.0\.1:(\d+))", process.stderr.readline()).groups()
+
+        def ask(path, request):
+            return json.load(build_opener(ProxyHandler({})).open(f"{address}/{path}", json.dumps(request).encode()))
+
+        model = f"--model {tmp_path}/m --json"
+        assert ask("plan", {"start": "boil", "goal": "drink"}) == json.loads(
+            cli(f"plan {model} --start boil --goal drink").out
+        )
+        assert ask("check", {"steps": ["drink", "boil"]}) == json.loads(cli(f"check {model} drink boil").out)
+        lines = cli(f"follow {model} {tea.features}/v9.npy").out.splitlines()
+        assert ask("follow", {"rows": np.load(tea.features / "v9.npy").tolist()})["reports"] == list(
+            map(json.loads, lines)
+        )
+        assert "Choose another" in cli(f"serve --model {tmp_path}/m --port {port}", status=2).err
+
+
+@pytest.mark.parametrize(
+    "path, request_",
+    [
+        ("plan", []),
+        ("plan", {"start": [[1], [1, 2]], "goal": "drink"}),
+        ("plan", {"start": [1, 2], "goal": "drink"}),
+        ("plan", {"start": [None] * 7, "goal": "drink"}),
+        ("plan", {"start": "data:image/png;base64,!!", "goal": "drink"}),
+        ("plan", {"start": "data:image/png;base64,AAAA", "goal": "drink"}),
+        ("plan", {"start": "FEATURES", "goal": "drink"}),
+        ("plan", {"start": "boil", "goal": "drink", "top": 10**9}),
+        ("check", {"steps": "boil"}),
+        ("follow", {"rows": ["FEATURES"]}),
+        ("follow", {"rows": [[0] * 7], "next": "many"}),
+        ("follow", {"rows": [[0] * 7], "session": ["x"]}),
+    ],
+)
+def test_a_bad_request_gets_its_reason(tea, path, request_):
+    from starlette.testclient import TestClient
+
+    client = TestClient(make_app(TaskGraph().fit(load_corpus(tea.table, features=tea.features))), "http://localhost")
+    response = client.post(f"/{path}", content=json.dumps(request_).replace("FEATURES", str(tea.features / "v0.npy")))
+    assert response.status_code == 400 and response.json()["error"]
+
+
+@pytest.fixture
+def address(tea, videos):
+    """A model that was trained on videos of coloured steps, served from a thread."""
+    tea.table.write_text(tea.table.read_text().replace("steep", HOSTILE))
+    planner = TaskGraph(encoder=miniature_encoder()).fit(load_corpus(tea.table, videos=videos).train)
+    server = uvicorn.Server(uvicorn.Config(make_app(planner), log_level="warning"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        server.should_exit = True
+        thread.join()
+
+
+def test_the_page_in_a_browser(address, page, tmp_path):
+    from playwright.sync_api import expect
+
+    def photo(name, colour):
+        Image.new("RGB", (48, 32), tuple(value + 4 for value in colour)).save(path := tmp_path / f"{name}.png")
+        return path
+
+    faults = []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(address)
+    page.select_option("#task", "tea")
+    page.set_input_files("#start-photo", photo("start", COLOURS["boil"]))
+    page.set_input_files("#goal-photo", photo("goal", COLOURS["drink"]))
+    page.fill("#horizon", "4")
+    page.click("#plan button")
+    expect(page.locator("#plan li")).to_have_text(["boil", HOSTILE, "pour", "drink"])
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+    for colour, words in [((250, 10, 250), "I don't recognise this goal"), (COLOURS["boil"], "already at the goal")]:
+        page.set_input_files("#goal-photo", photo(str(colour), colour))
+        page.click("#plan button")
+        expect(page.locator("#plan output")).to_contain_text(words)
+        expect(page.locator("#plan li")).to_have_count(0)
+
+    page.fill("#done", "drink\nboil")
+    page.click("#check button")
+    expect(page.locator("#check output")).to_contain_text("drink")
+
+    for steps, heading in [(["boil"] * 4, "Second 3"), (["pour"] * 3, "Second 6: pour")]:
+        page.set_input_files("#frames", [photo(f"frame{n}", COLOURS[step]) for n, step in enumerate(steps)])
+        page.click("#follow button")
+        expect(page.locator("#follow h3")).to_contain_text(heading)
+    assert page.title() == "procplan" and not faults
