@@ -4168,6 +4168,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                 'procplan/scoring/paper_tables.py'),
                                                'procplan.scoring.paper_tables._notes': ( '5_scoring/paper_tables.html#_notes',
                                                                                          'procplan/scoring/paper_tables.py'),
+                                               'procplan.scoring.paper_tables._whether_told_or_not': ( '5_scoring/paper_tables.html#_whether_told_or_not',
+                                                                                                       'procplan/scoring/paper_tables.py'),
                                                'procplan.scoring.paper_tables.paper_tables': ( '5_scoring/paper_tables.html#paper_tables',
                                                                                                'procplan/scoring/paper_tables.py'),
                                                'procplan.scoring.paper_tables.write_paper_tables': ( '5_scoring/paper_tables.html#write_paper_tables',

@@ -24,6 +24,7 @@ def plugin(tmp_path):
 @pytest.fixture
 def swept(cli, tea, plugin, tmp_path):
     line = f"benchmark --plugin {plugin} {tea.flags} --method random mlp --horizon 3 --seed 0 1 2 --against random"
+    line += " --no-task"
     return cli(f"{line} --set mlp.lr=0,0.05 --epochs 15 --out {tmp_path}/b")
 
 

@@ -125,7 +125,7 @@ def _accelerator(recipe: Recipe) -> Accelerator:
         return Accelerator(
             cpu=_on_cpu(),
             mixed_precision=precision,
-            log_with=trackers,
+            log_with=trackers or None,
             project_dir=recipe.track_dir,
             kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
         )

@@ -6,6 +6,7 @@
 __all__ = ['PAPER_REPORTS', 'Cell', 'PaperTable', 'paper_tables', 'write_paper_tables']
 
 # %% ../../nbs/5_scoring/paper_tables.ipynb #3ca45363
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -63,18 +64,33 @@ def _column_cells(lines: Sequence[Sequence[Row]], metric: str) -> list[Cell]:
     return [cell._replace(is_best=cell.figure == best and metric != "gain") for cell in cells]
 
 
+def _whether_told_or_not(rows: Sequence[Row]) -> list[Row]:
+    "The rows without `told` in their signatures. A method that ran both ways gets another name for one."
+    told = {row["method"] for row in rows if row.get("told") != "no-task"}
+
+    def name(row: Row) -> str:
+        return f"{row['method']}, no task" if row.get("told") == "no-task" and row["method"] in told else row["method"]
+
+    return [row | {"method": name(row), "signature": re.sub(r"\|told:[\w-]+", "", row["signature"])} for row in rows]
+
+
 def _notes(rows: Sequence[Row], lines: dict[str, list[Row]]) -> list[str]:
     seeds = {len([row for row in own if column_of(row) == column_of(one)]) for own in lines.values() for one in own} - {
         1
     }
     references = dict.fromkeys(row["against"] for row in rows if "against" in row)
+    not_told = [name for name, own in lines.items() if own[0].get("told") == "no-task"]
     swept = dict.fromkeys(row["method"] for row in rows if row.get("sweep"))
     notes = [
         "Observations are simulated." if rows[0].get("source") == "simulated" else "",
         "The starter corpus is model-labelled." if any(row["corpus"] == "starter" for row in rows) else "",
         "Scored on the validation videos." if rows[0].get("part") == "validation" else "",
         f"Mean and standard deviation over {' or '.join(map(str, sorted(seeds)))} seeds." if seeds else "",
+        f"Not told the task: {', '.join(not_told)}." if not_told else "",
         f"Gain: the paired difference in SR from {', '.join(references)}, with its 95% interval." if references else "",
+        "For a gain, both methods are told the task or neither is."
+        if references and 0 < len(not_told) < len(lines)
+        else "",
         f"{', '.join(swept)}: settings chosen on validation videos." if swept else "",
         papers_note(rows),
     ]
@@ -85,6 +101,7 @@ class PaperTable:
     "The rows of a benchmark, as a paper would print them."
 
     def __init__(self, rows: Sequence[Row]) -> None:
+        rows = _whether_told_or_not(rows)
         check_comparable(rows)
         lines = lines_of(rows, "method")
         self.caption = conditions_of(rows[0])
@@ -136,7 +153,7 @@ PAPER_REPORTS = ("paper.md", "paper.tex")
 def paper_tables(rows: Sequence[Row]) -> list[PaperTable]:
     "One table for each set of rows that can be compared. Gains over different methods never share a column."
     made: list[PaperTable] = []
-    for batch in by_version_of_the_data(rows):
+    for batch in by_version_of_the_data(_whether_told_or_not(rows)):
         latest = next((row["against"] for row in reversed(batch) if "against" in row), None)
         alike = defaultdict(list)
         for row in batch:

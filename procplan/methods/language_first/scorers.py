@@ -8,6 +8,7 @@ __all__ = ['Node', 'padded', 'selection', 'PlainScorer', 'CausalScorer', 'Packed
 # %% ../../../nbs/4_methods/language_first/scorers.ipynb #f4ce7b4a
 from collections.abc import Sequence
 from copy import deepcopy
+from inspect import signature
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -77,11 +78,13 @@ class CausalScorer:
     def __init__(self, model: PreTrainedModel, prompts: Sequence[Tokens]) -> None:
         self.model = model
         self.prompts = prompts
+        # Later releases of transformers 5 have another name for it.
+        self.cache_name = "cache" if "cache" in signature(model.forward).parameters else "past_key_values"
         self.caches = [None if torch.is_grad_enabled() else self._read(prompt[:-1]) for prompt in prompts]
 
     def _read(self, tokens: Tokens) -> DynamicCache | None:
         output = self.model.base_model(input_ids=padded([tokens], self.model.device), use_cache=True)
-        cache = getattr(output, "past_key_values", None)
+        cache = getattr(output, self.cache_name, None)
         return cache if type(cache) is DynamicCache else None
 
     def _continued(self, row: int, prefixes: Sequence[Tokens]) -> Tensor:  # (prefixes, 1 + longest, vocabulary)
@@ -92,7 +95,7 @@ class CausalScorer:
         if cache is None:
             return self.model(input_ids=ids, use_cache=False).logits[:, len(unread) - 1 :]
         cache.reorder_cache(ids.new_zeros(len(prefixes)))  # a copy for each prefix
-        return self.model(input_ids=ids, past_key_values=cache).logits
+        return self.model(input_ids=ids, **{self.cache_name: cache}).logits
 
     def logits(self, nodes: Sequence[Node], tokens: Sequence[int]) -> Tensor:  # (nodes, tokens)
         leaves, leaf_of = _leaves(nodes)
