@@ -181,8 +181,8 @@ def test_a_query_s_own_steps_and_top_are_used_and_other_keys_are_named(cli, tmp_
     lines = [query | {"top": 3, "avod": ["add flour"]}, query | {"steps": ["pour milk", "flip pancake"]}]
     (tmp_path / "q.jsonl").write_text("\n".join(map(json.dumps, lines)))
     result = cli(f"plan --queries {tmp_path}/q.jsonl --explain")
-    ranked, refused = map(json.loads, result.out.splitlines())
-    assert len(ranked["plans"]) == 3 and "can't plan with 'steps'" in refused["error"]
+    ranked, listed = map(json.loads, result.out.splitlines())
+    assert len(ranked["plans"]) == 3 and set(listed["plans"][0]["steps"]) == {"pour milk", "flip pancake"}
     assert "line 1: ignored ['avod']" in result.err and "Ignored --explain" in result.err
 
 

@@ -90,6 +90,20 @@ def test_every_kind_of_query(rice):
     assert "like no step" in planner.plan("sing an aria", "push the button").notes[0]
 
 
+def test_a_strange_sentence_removes_no_real_step(rice):
+    planner = TaskGraph().fit(load_corpus(rice).train)
+    plans = planner.plan(task="rice", avoid="sing an aria")
+    assert stems(plans[0].steps) == STEPS and "none to avoid" in plans.notes[0]
+    with pytest.raises(InputError, match="no plan can include"):
+        planner.plan(task="rice", include="sing an aria")
+    assert planner.plan("open the lid \ud83d", "add water")
+
+
+def test_the_wording_does_not_plan_for_a_method(cli, rice):
+    rows = json.loads(cli(f"benchmark --method random chain --data {rice} --horizon 4 --json").out)
+    assert rows[0]["word_f1"] < rows[1]["word_f1"] - 20
+
+
 def test_prerequisites_take_sentences(cli, rice):
     mistakes = (
         Prerequisites()

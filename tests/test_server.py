@@ -67,6 +67,7 @@ def test_the_command_listens_on_this_machine_and_answers_as_the_command_line_doe
     "path, request_",
     [
         ("plan", []),
+        ("plan", {"start": "boil", "gaol": "drink"}),
         ("plan", {"start": [[1], [1, 2]], "goal": "drink"}),
         ("plan", {"start": [1, 2], "goal": "drink"}),
         ("plan", {"start": [None] * 7, "goal": "drink"}),

@@ -65,7 +65,7 @@ def test_a_plugins_network_is_saved_for_sharing(cli, tea, plugin, tmp_path):
     files = list((tmp_path / "m").iterdir())
     assert len(files) == 3 and {path.stat().st_mode for path in files} == {plugin.stat().st_mode}
     card = (tmp_path / "m/README.md").read_text()
-    assert "--plugin" in card and '"lr": 0.05' in card and str(tmp_path) not in card
+    assert "--plugin" in card and "lr = 0.05" in card and str(tmp_path) not in card
     result = cli(f"evaluate --model {tmp_path}/m --plugin {plugin} --split validation")
     assert "part:validation" in result.out and "leak" not in result.out and "too high" not in result.err
 

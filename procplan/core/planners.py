@@ -48,6 +48,7 @@ class Planner(Model, ABC):
 
     uses_task: bool = True
     abilities: frozenset[str] = frozenset()
+    spare_plans: int = 0  # in free text: how many of its best plans the wording may choose among; 0 keeps its order
 
     @property
     def accepts(self) -> set[Kind]:
@@ -99,7 +100,9 @@ class Planner(Model, ABC):
 
     def plan_all(self, queries: Iterable[Query]) -> list[Plans]:
         "Plan for many queries, in order. One that can't be answered has an `error`, and the rest go on."
-        return self.groups.plan_all(list(queries), self._plan_steps) if self.groups else self._plan_steps(queries)
+        if self.groups:
+            return self.groups.plan_all(list(queries), self._plan_steps, self.spare_plans)
+        return self._plan_steps(queries)
 
     def _plan_steps(self, queries: Iterable[Query]) -> list[Plans]:
         queries = list(queries)

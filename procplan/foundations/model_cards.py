@@ -48,7 +48,8 @@ def card_of(facts: dict[str, Any]) -> str:
         "Epoch kept": _kept_epoch(facts["report"]),
     }
     table = [f"| {name} | {_as_text(value)} |" for name, value in rows.items() if value is not None]
-    settings = [f"- {role}{_as_text(json.dumps(part['settings']))}" for role, part in parts.items() if part["settings"]]
+    named = {role + name: value for role, part in parts.items() for name, value in part["settings"].items()}
+    settings = [f"    {escape_controls(name)} = {json.dumps(value)}" for name, value in named.items()]  # a code block
     is_built_in = isinstance(METHODS.get(facts["method"]) or PARTS.get(facts["method"]), str)
     plugin = "" if is_built_in else " --plugin FILE.py"
     lines = [

@@ -47,7 +47,7 @@ def given(args: Namespace, *names: str) -> dict[str, Any]:
 
 def warn_unused(args: Namespace, names: tuple[str, ...], reason: str) -> None:
     "Say which of the named flags were given to no effect."
-    flags = [f"--{name.replace('_', '-')}" for name in given(args, *names)]
+    flags = ["--steps" if name == "grouping" else f"--{name.replace('_', '-')}" for name in given(args, *names)]
     if flags:
         log.warning(f"Ignored {', '.join(flags)}: {reason}.")
 
@@ -144,7 +144,7 @@ def new_model(
     [grid] = setting_grids(settings_of(args), [method]).values()
     seed = getattr(args, "seed", None) or 0
     if len(grid) > 1 and horizon is None:
-        raise InputError("A list of values is scored at one horizon. Give --horizon once.")
+        raise InputError("A list of values is scored at one horizon. Say which with one --horizon.")
     column = Column(Results(), folds() if len(grid) > 1 else [], horizon or 2, [seed], not given(args, "no_task"))
     settings = column.choose(method, grid).settings if len(grid) > 1 else grid[0]
 

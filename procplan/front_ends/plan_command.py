@@ -77,6 +77,9 @@ def _graph_insights(planner: Planner, plans: Plans, args: Namespace) -> dict[str
 def _insights(planner: Any, plans: Plans, args: Namespace, options: dict[str, Any]) -> dict[str, Any]:
     if not any(given(args, *_INSIGHTS).values()):
         return {}
+    if args.steps and not hasattr(planner, "sample"):
+        warn_unused(args, _INSIGHTS, "they come from counts, and there are none of a listed task")
+        return {}
     plans = Plans(replace(plan, steps=plan.groups or plan.steps) for plan in plans)  # what is known is of steps
     if isinstance(planner, Constrained) or args.history or Query(args.start, args.goal, next=args.next).is_open:
         return _graph_insights(planner, plans, args)

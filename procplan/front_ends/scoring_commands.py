@@ -100,6 +100,8 @@ def _report(scores: Scores, args: Namespace, in_words: Scores | None = None) -> 
         add_word_scores(in_words)  # which shares its details with `scores`
     if not args.errors:
         return say(json.dumps(scores.to_dict()) if args.json else scores)
+    if "word_f1" in scores.details:
+        log.warning("--errors counts exact sentences, so in free text a paraphrase is an error too.")
     errors = break_down(in_words)
     say(json.dumps(scores.to_dict() | {"errors": errors.to_dict()}) if args.json else f"{scores}\n\n{errors}")
 

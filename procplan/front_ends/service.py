@@ -86,7 +86,11 @@ class Service:
         "A line of `plan --queries`."
         record = as_record(request, "The request")
         observed = {role: _observation(record[role]) for role in ("start", "goal") if _is_observation(record.get(role))}
-        query, _ = QueryReader().read("The request", record | dict.fromkeys(observed, "an observation"))
+        reader = QueryReader()
+        unknown = sorted(record.keys() - reader.met)
+        if unknown:  # a caller sees no warning, and a misspelt goal would get a confident plan for something else
+            raise InputError(f"A query has no {unknown[0]!r}. It has: {', '.join(sorted(reader.met))}.")
+        query, _ = reader.read("The request", record | dict.fromkeys(observed, "an observation"))
         if isinstance(query, InputError):
             raise query
         _refuse_files(query, self.planner)

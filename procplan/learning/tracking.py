@@ -18,7 +18,7 @@ from tqdm.auto import tqdm
 
 from ..core.data import stable_hash
 from ..core.runs import Run
-from ..foundations.errors import InputError
+from ..foundations.errors import InputError, log
 from .resuming import EpochRecord, Identity
 
 # %% ../../nbs/3_learning/tracking.ipynb #72047d14
@@ -43,6 +43,7 @@ def reporting(
 ) -> Iterator[Callable[[EpochRecord], None]]:
     "Gives the function that reports a finished epoch."
     if accelerator.log_with:
+        log.warning(f"Reporting to {settings['track']} as {name}, in {settings['track_dir']}.")
         os.makedirs(settings["track_dir"], exist_ok=True)
         project = "procplan" if settings["track"] == "wandb" else name  # TensorBoard's is the run's own folder
         plain = {key: value if isinstance(value, int | float | str) else str(value) for key, value in settings.items()}

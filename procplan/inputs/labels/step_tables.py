@@ -51,7 +51,7 @@ def read_step_table(path: Path, procedures: Sequence[Procedure]) -> StepTable:
     tasks = {name_key(procedure.task): procedure.task for procedure in procedures}
     said = dict.fromkeys((procedure.task, text) for procedure in procedures for text in procedure.steps)
     spelled = {(task, name_key(text)): text for task, text in reversed(said)}
-    table = load_table(path, set(_HEADERS))
+    table = load_table(path, set(_HEADERS), needs="a header with task, text and step, and a row for each sentence")
     columns = _columns(table, has_one_task=len(tasks) == 1)
 
     steps: StepTable = {}

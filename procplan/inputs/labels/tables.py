@@ -212,6 +212,7 @@ def load_table(
     path: Path,
     known: set[str],  # From `known_names`
     text: str | None = None,  # The file's text, if it has been read already
+    needs: str = "a header with video and step, and a row for each step",
 ) -> Table:
     "The table in a text file or a workbook."
     if path.suffix.lower() in WORKBOOKS:
@@ -222,7 +223,7 @@ def load_table(
         rows = all_rows(text, separator, path)
     rows = [(line, cells) for line, cells in rows if not _is_rule(cells)]
     if not rows:
-        raise InputError(f"{path} is empty. It needs a header with video and step, and a row for each step.")
+        raise InputError(f"{path} is empty. It needs {needs}.")
 
     def merit(at: int) -> tuple[int, bool]:
         cells = rows[at][1]

@@ -70,6 +70,28 @@ def nearest_sentences(text: TaskText, numbers: np.ndarray, among: np.ndarray) ->
     return np.concatenate(nearest)
 
 
+def _are_two_steps(first: np.ndarray, second: np.ndarray) -> bool:  # (videos,) where each first stands, or inf
+    both = np.isfinite(first) & np.isfinite(second)
+    either = np.isfinite(first) | np.isfinite(second)
+    if both.sum() < max(5, 0.7 * either.sum()):
+        return False
+    share_in_order = (first[both] < second[both]).mean()
+    return not 0.1 < share_in_order < 0.9
+
+
+def _forbid_merges(text: TaskText, chosen: np.ndarray, merges: np.ndarray) -> None:  # as `linkage` gives them
+    row_of = np.full(len(text.sentences), len(chosen))  # the last row takes the sentences that weren't chosen
+    row_of[chosen] = range(len(chosen))
+    first_mention = np.full((len(chosen) + 1, text.video_of[-1] + 1), np.inf, np.float32)  # (groups, videos)
+    np.minimum.at(first_mention, (row_of[text.mentions], text.video_of), range(len(text.mentions)))
+    groups = dict(enumerate(first_mention[:-1]))
+    for number, merge in enumerate(merges, len(chosen)):
+        first, second = groups.pop(int(merge[0])), groups.pop(int(merge[1]))
+        groups[number] = np.minimum(first, second)
+        if _are_two_steps(first, second):
+            merge[2] = _NEVER
+
+
 def _group_numbers(text: TaskText) -> np.ndarray:  # (sentences,)
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.spatial.distance import squareform
@@ -81,6 +103,7 @@ def _group_numbers(text: TaskText) -> np.ndarray:  # (sentences,)
         sentences = [text.sentences[at] for at in chosen]
         distances = np.where(are_opposite(sentences, sentences), _NEVER, odds.max() - odds)
         merges = linkage(squareform(distances, checks=False), "average")
+        _forbid_merges(text, chosen, merges)
         groups[chosen] = fcluster(merges, odds.max(), "distance")
     if len(rest):
         groups[rest] = groups[nearest_sentences(text, rest, chosen)]

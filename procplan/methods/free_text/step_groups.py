@@ -58,7 +58,13 @@ def _fit(corpus: Corpus) -> dict[str, TaskSteps]:
             f"The table lacks {len(left_out):,} sentence(s), such as '{left_out[0]}'. They go by their meaning."
         )
     vectors_of([sentence for _, sentence in said])  # all at once, under one progress bar
-    return {task: _task_steps(videos[task], table.get(task, {}), may_group) for task in sorted(videos)}
+    tasks = {task: _task_steps(videos[task], table.get(task, {}), may_group) for task in sorted(videos)}
+    unused = [
+        text for task, own in table.items() for text in own if task not in tasks or text not in tasks[task].step_of
+    ]
+    if unused:
+        log.warning(f"{len(unused):,} row(s) of the table, such as '{unused[0]}', are of no step that training shows.")
+    return tasks
 
 # %% ../../../nbs/4_methods/free_text/step_groups.ipynb #0c218c94
 class StepGroups:
@@ -129,16 +135,13 @@ class StepGroups:
         "The query in steps, and notes on what was assumed."
         return (query, []) if query.steps else _place(self, query)
 
-    def plan_all(self, queries: list[Query], plan: Callable[[list[Query]], list[Plans]]) -> list[Plans]:
-        "Have `plan` answer in steps, and put its answers into words."
-        if len(queries) > 1 and self.is_free:
-            vectors_of([sentence for query in queries for sentence in _sentences_in(query)])  # in batches
+    def plan_all(self, queries: list[Query], plan: Callable[[list[Query]], list[Plans]], spare: int) -> list[Plans]:
+        "Have `plan` answer in steps, and put its answers into words. See `Planner.spare_plans`."
         if not self.is_free:
             return plan(queries)
-        wider = [
-            replace(query, top=max(query.top, _CANDIDATES)) if _has_two_ends(query) else query for query in queries
-        ]
-        return [_in_words(self, query, plans) for query, plans in zip(queries, plan(wider), strict=True)]
+        vectors_of([sentence for query in queries for sentence in _sentences_in(query)])  # in batches
+        wider = [replace(query, top=max(query.top, spare)) if _has_two_ends(query) else query for query in queries]
+        return [_in_words(self, query, plans, spare > 0) for query, plans in zip(queries, plan(wider), strict=True)]
 
     @cached_property
     def task_matcher(self) -> Matcher:
@@ -201,7 +204,7 @@ def _place(groups: StepGroups, query: Query) -> tuple[Query, list[str]]:
     def reading_of(sentence: str, is_end: bool = False) -> Mapping[Step, float]:
         reading, cosine = task.read(sentence)
         if cosine < MIN_SIMILARITY:
-            notes.append(f"'{sentence}' is like no step of '{name}', so the plan is a guess.")
+            notes.append(f"'{sentence}' is like no step of '{name}', so it is taken as '{best_guess(reading)}'.")
         elif sentence not in reading and not (is_end and groups.is_free):
             notes.append(f"Took '{sentence}' as the step '{best_guess(reading)}'.")
         return reading
@@ -217,14 +220,19 @@ def _place(groups: StepGroups, query: Query) -> tuple[Query, list[str]]:
         reading = reading_of(str(end), is_end=True)
         return reading if len(reading) > 1 and _has_two_ends(query) and query.horizon else best_guess(reading)
 
+    for sentence in query.include:
+        if task.read(sentence)[1] < MIN_SIMILARITY:
+            raise InputError(f"'{sentence}' is like no step of '{name}', so no plan can include it.")
+    known = [sentence for sentence in query.avoid if task.read(sentence)[1] >= MIN_SIMILARITY]
+    notes += [
+        f"'{text}' is like no step of '{name}', so there is none to avoid." for text in query.avoid if text not in known
+    ]
+    query = replace(query, avoid=tuple(known))
     lists = {key: tuple(best_guess(reading_of(text)) for text in own) for key, own in query.constraints.items()}
     placed = replace(query, start=placed_end(query.start), goal=placed_end(query.goal), task=name, **lists)  # type: ignore[arg-type]
     return placed, [note for note in dict.fromkeys(notes) if note]
 
 # %% ../../../nbs/4_methods/free_text/step_groups.ipynb #5e966a13
-_CANDIDATES = 60
-
-
 def _has_two_ends(query: Query) -> bool:
     return _is_sentence(query.start) and _is_sentence(query.goal) and not query.next and not query.steps
 
@@ -244,7 +252,7 @@ def _in_own_words(task: TaskSteps, query: Query, plan: Plan) -> Plan:
     return replace(plan, steps=tuple(sentences), groups=steps)
 
 
-def _in_words(groups: StepGroups, query: Query, plans: Plans) -> Plans:
+def _in_words(groups: StepGroups, query: Query, plans: Plans, rank: bool) -> Plans:
     if not plans or plans.unrecognised or plans.at_goal or query.steps:
         del plans[query.top :]
         return plans
@@ -257,7 +265,11 @@ def _in_words(groups: StepGroups, query: Query, plans: Plans) -> Plans:
         plain = [plan for plan in plans if 2 < len(plan.steps) == len(set(plan.steps))]
         pool = found if query.horizon else plain or found
         alike = [plan for plan in pool if len(plan.steps) == len(pool[0].steps)]
-        found = worded_plans(task, alike, str(query.start), str(query.goal))
+        found = worded_plans(task, alike, str(query.start), str(query.goal), rank)
     plans = Plans(plans, plans.notes)  # a repeated query shares its answer
+    if _has_two_ends(query):
+        for sentence, step in ((query.start, found[0].groups[0]), (query.goal, found[0].groups[-1])):
+            if step != task.likeliest(str(sentence)):
+                plans.notes.append(f"Took '{sentence}' as the step '{step}', which fits a plan of this length better.")
     plans[:] = [replace(_in_own_words(task, query, plan), task=name) for plan in found[: query.top]]
     return plans

@@ -52,8 +52,8 @@ def consensus(text: TaskText, start: str, goal: str, position: int, length: int)
 _COST_OF_A_REPEAT = 0.03
 
 
-def worded_plans(task: TaskSteps, plans: Sequence[Plan], start: str, goal: str) -> list[Plan]:
-    "Plans of one length between these two sentences, in words and best first. They have no probability."
+def worded_plans(task: TaskSteps, plans: Sequence[Plan], start: str, goal: str, rank: bool = True) -> list[Plan]:
+    "Plans of one length between these two sentences, in words. They have no probability."
     length = len(plans[0].steps)
     merits = [consensus(task.text, start, goal, position, length) for position in range(1, length - 1)]
 
@@ -75,4 +75,4 @@ def worded_plans(task: TaskSteps, plans: Sequence[Plan], start: str, goal: str) 
             total += gain
         sentences = (start, *middle, goal)
         found.setdefault(sentences, (total, replace(plan, steps=sentences, probability=None, groups=plan.steps)))
-    return [plan for _, plan in sorted(found.values(), key=lambda pair: -pair[0])]
+    return [plan for _, plan in sorted(found.values(), key=lambda pair: -pair[0] if rank else 0)]

@@ -14,6 +14,7 @@ from string import Formatter
 from transformers import PreTrainedTokenizerBase
 
 from ...core.queries import Query
+from ...foundations.embeddings import whole_characters
 from ...foundations.errors import InputError
 from ...foundations.matching import as_words
 
@@ -75,10 +76,12 @@ class StepTokenizer:
         self.tokens = sorted({self.end, *(token for step in steps for token in self.code(step))})
 
     def _plain(self, text: str) -> Tokens:
+        text = whole_characters(text)
         return tuple(self.tokenizer(text, add_special_tokens=False, split_special_tokens=True).input_ids)
 
     def prompt(self, text: str) -> Tokens:
         "A prompt's tokens; text such as `</s>` stays text."
+        text = whole_characters(text)
         encoded = self.tokenizer(text, split_special_tokens=True, truncation=True, max_length=MAX_PROMPT_TOKENS)
         is_continued = not self.opening and encoded.input_ids[-1] == self.end
         return tuple(encoded.input_ids[:-1] if is_continued else encoded.input_ids)

@@ -57,6 +57,7 @@ class Constrained(Planner):
 
     def _join(self) -> None:
         self.uses_task = self.planner.uses_task
+        self.spare_plans = self.planner.spare_plans
         self.abilities = self.planner.abilities | {"open ends"}
         self.prerequisites = Prerequisites.of(bind_graphs(self._given, self.vocabulary))
         self._keeper = GraphKeeper(self.planner, self.prerequisites)

@@ -69,6 +69,7 @@ class TaskGraph(CountingPlanner):
     name = "task-graph"
     Config = TaskGraphConfig
     former_defaults = {"prerequisites": False}
+    spare_plans = 60
     adjustable = ("noise", "prerequisites", "looks", "misread")
     learns_from = ("text", "features", "simulated", "videos")
     abilities = frozenset(
