@@ -58,7 +58,9 @@ def with_doubts(plans: Plans, typed: Query, query: ResolvedQuery, eyes: Perceive
             plans.unrecognised.append(role)
             scope = f"a step of '{query.task}'" if query.task else "any step that I know"
             plans.notes.append(f"I don't recognise this {role} as {scope}. Try another view, or name the step.")
-    if not plans.unrecognised and _is_at_goal(typed, query, eyes):
+    if plans.unrecognised:
+        plans.notes = plans.notes[-len(plans.unrecognised) :]  # the others are about a plan that isn't shown
+    elif _is_at_goal(typed, query, eyes):
         plans.at_goal = True
         plans.notes = ["You are already at the goal."]
     return plans

@@ -88,7 +88,7 @@ def _fit_classifier(tasks: Mapping[str, KnownTask], resemblance: Resemblance) ->
 
 # %% ../../../nbs/4_methods/free_text/analogy.ipynb #6f8df5d8
 _BEAMS = 16
-_NOTE = "Training never showed these steps together, so their order is by analogy with known tasks."
+_NOTE = "Training never showed these steps together, so their order is a guess, by analogy with known tasks."
 
 
 class Analogy:
