@@ -20,6 +20,7 @@ from ...core.endpoints import OPEN, GivenEndpoint, Step, best_guess, names_file
 from ...core.plans import Plan, Plans
 from ...core.queries import Query
 from ...core.repetition import is_closed, is_free_text
+from ...core.word_metrics import words_of
 from ...foundations.errors import InputError, log
 from ...foundations.matching import MIN_SIMILARITY, Matcher
 from ...foundations.saved_format import State
@@ -252,6 +253,18 @@ def _in_own_words(task: TaskSteps, query: Query, plan: Plan) -> Plan:
     return replace(plan, steps=tuple(sentences), groups=steps)
 
 
+def _without_repeats(plans: list[Plan], goal: str) -> list[Plan]:
+    def is_plain(before_goal: Sequence[Step]) -> bool:
+        says_the_goal = words_of(goal) <= words_of(before_goal[-1])
+        return len(before_goal) == len(set(before_goal)) and not says_the_goal
+
+    return [plan for plan in plans if len(plan.steps) > 2 and is_plain(plan.steps[:-1])] or plans
+
+
+def _between(start: str, plan: Plan, goal: str) -> Plan:
+    return replace(plan, steps=(start, *plan.steps[1:-1], goal), probability=None, groups=plan.steps)
+
+
 def _in_words(groups: StepGroups, query: Query, plans: Plans, rank: bool) -> Plans:
     if not plans or plans.unrecognised or plans.at_goal or query.steps:
         del plans[query.top :]
@@ -261,11 +274,10 @@ def _in_words(groups: StepGroups, query: Query, plans: Plans, rank: bool) -> Pla
         return plans
     task = groups.tasks[name]
     found = list(plans)
-    if _has_two_ends(query):
-        plain = [plan for plan in plans if 2 < len(plan.steps) == len(set(plan.steps))]
-        pool = found if query.horizon else plain or found
-        alike = [plan for plan in pool if len(plan.steps) == len(pool[0].steps)]
-        found = worded_plans(task, alike, str(query.start), str(query.goal), rank)
+    if _has_two_ends(query) and query.horizon:
+        found = worded_plans(task, found, str(query.start), str(query.goal), rank)
+    elif _has_two_ends(query):
+        found = [_between(str(query.start), plan, str(query.goal)) for plan in _without_repeats(found, str(query.goal))]
     plans = Plans(plans, plans.notes)  # a repeated query shares its answer
     if _has_two_ends(query):
         for sentence, step in ((query.start, found[0].groups[0]), (query.goal, found[0].groups[-1])):
