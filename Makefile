@@ -62,8 +62,8 @@ quarto-version:  ## Print the version of Quarto that renders the site
 
 $(READY): settings.ini setup.py pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q --no-compile -c requirements-dev.txt torch
-	$(BIN)/pip install -q --no-compile -c requirements-dev.txt -e '.[dev,vision,serve]'
+	$(BIN)/pip install -q -c requirements-dev.txt torch
+	$(BIN)/pip install -q -c requirements-dev.txt -e '.[dev,vision,serve]'
 	touch $@
 
 # conda-forge's Quarto finds its parts through variables that activating its environment sets.
