@@ -16,7 +16,8 @@ def plugin(tmp_path):
     cells = [
         "".join(cell["source"]) for cell in json.loads((ROOT / "nbs/tutorials/own_method.ipynb").read_bytes())["cells"]
     ]
-    [source] = [cell for cell in cells if "class MLP" in cell]
+    [at] = [at for at, cell in enumerate(cells) if "class MLP" in cell]
+    source = "\n".join(cells[at - 1 : at + 1])  # with its imports
     (path := tmp_path / "mlp.py").write_text(f"from procplan import register\n{source}\n")
     return path
 

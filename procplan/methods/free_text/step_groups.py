@@ -280,8 +280,8 @@ def _in_words(groups: StepGroups, query: Query, plans: Plans, rank: bool) -> Pla
         found = [_between(str(query.start), plan, str(query.goal)) for plan in _without_repeats(found, str(query.goal))]
     plans = Plans(plans, plans.notes)  # a repeated query shares its answer
     if _has_two_ends(query):
-        for sentence, step in ((query.start, found[0].groups[0]), (query.goal, found[0].groups[-1])):
-            if step != task.likeliest(str(sentence)):
+        for sentence, step in ((str(query.start), found[0].groups[0]), (str(query.goal), found[0].groups[-1])):
+            if step != task.likeliest(sentence):
                 plans.notes.append(f"Took '{sentence}' as the step '{step}', which fits a plan of this length better.")
     plans[:] = [replace(_in_own_words(task, query, plan), task=name) for plan in found[: query.top]]
     return plans
