@@ -48,10 +48,10 @@ def test_a_run_that_is_killed_again_and_again_ends_the_same(tea, bart, tmp_path,
     settings = "--horizon 3 --epochs 2 --set batch_size=6 --set validation=0.2 --set checkpoint_seconds=0"
     line = f"train {method.format(bart=bart)} {tea.flags} {settings} --resume --out {tmp_path}/"
     assert run_apart(line + "whole") == 0
-    # The third or fourth write of each run is cut off, so the kills fall in checkpoints and then in the final save.
+    # One of the first few writes of each run is cut off, so the kills fall in checkpoints and then in the final save.
     statuses = []
     while 0 not in statuses and len(statuses) < 20:
-        function, fatal_call = [("fsync", 3), ("replace", 3), ("replace", 4)][len(statuses) % 3]
+        function, fatal_call = [("fsync", 3), ("replace", 4), ("replace", 5)][len(statuses) % 3]
         statuses.append(run_apart(line + "broken", function, fatal_call))
     assert statuses.count(-signal.SIGKILL) >= 3 and statuses[-1] == 0
     whole, broken = (read_model(tmp_path / name).arrays for name in ("whole", "broken"))

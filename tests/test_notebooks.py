@@ -18,12 +18,17 @@ def test_runs(path):
     execute(path)
 
 
+def is_undrawn_figure(data):
+    return list(data) == ["text/plain"] and re.match(r"<\w*Figure", "".join(data["text/plain"]))
+
+
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
 def test_stored_outputs_are_tidy(path):
     text = path.read_text(encoding="utf-8")
     outputs = [output for cell in json.loads(text)["cells"] for output in cell.get("outputs", [])]
     assert "jupyter.widget" not in text
     assert not [output for output in outputs if output.get("name") == "stderr" or output["output_type"] == "error"]
+    assert not [output for output in outputs if is_undrawn_figure(output.get("data", {}))]
     words = [output.get("text") or output["data"].get("text/plain") for output in outputs]
     assert not re.search(r"/(tmp|home|root|Users)/", json.dumps(words))
 

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from conftest import STEPS
 from PIL import Image
@@ -43,6 +44,24 @@ def test_zero_shot_from_two_photos(cli, tmp_path):
         Image.new("RGB", (64, 64), colour).save(tmp_path / f"{colour}.jpg")
     line = f"plan --data {tmp_path}/own.jsonl --start {tmp_path}/blue.jpg --goal {tmp_path}/red.jpg --task paint --json"
     assert json.loads(cli(line).out)["plans"][0]["steps"] == steps[::-1]
+
+
+def test_zero_shot_says_when_a_photo_is_of_another_task(cli, tmp_path):
+    tasks = {"flags": ["the flag of japan", "the flag of france"], "chess": ["a chess board", "a wooden pawn"]}
+    (tmp_path / "own.jsonl").write_text("\n".join(json.dumps({"task": t, "steps": s}) for t, s in tasks.items()))
+    y, x = np.mgrid[:240, :360]
+    pictures = {
+        "japan": np.where((np.hypot(y - 120, x - 180) < 72)[..., None], (188, 0, 45), 255),
+        "france": np.array([(0, 38, 84), (255, 255, 255), (237, 41, 57)])[x // 120],
+        "board": 255 * ((y // 30 + x // 45) % 2),
+    }
+    for name, pixels in pictures.items():
+        Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"{name}.png")
+    line = f"plan --data {tmp_path}/own.jsonl --task flags --start {tmp_path}/japan.png --goal {tmp_path}"
+    assert "the flag of france" in cli(f"{line}/france.png").out
+    assert cli(f"{line}/board.png").out.startswith("I don't recognise this goal")
+    assert "unrecognised" not in json.loads(cli(f"{line}/board.png --set recognise=false --json").out)
+    assert cli(f"{line}/japan.png").out == "You are already at the goal.\n"
 
 
 def test_a_picture_past_the_limit(cli, tmp_path):

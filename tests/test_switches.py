@@ -167,6 +167,7 @@ SWITCHES = {
     ZeroShot: {"encoder": ("other siglip", {}), "temperature": (3.0, {})},
     CaptionPlanner: {"raw_captions": (False, {}), "train_on_captions": (True, {})},
 }
+TESTED_ELSEWHERE = {"track", "track_dir", "recognise"}  # in the notebook `tracking`, and in test_pictures.py
 SMALL = {
     DiffusionPlanner: {"corpus": "features", "epochs": 2, "width": 8, "samples": 8, "sampling_steps": 4},
     ViterbiPlanner: {"corpus": "features", "epochs": 2, "width": 8},
@@ -234,8 +235,8 @@ def test_no_setting_lacks_a_case(method):
     inherited = RECIPE.keys() | RECIPE_TESTED_BELOW if issubclass(method.Config, Recipe) else set()
     if issubclass(method.Config, PipelineConfig):  # the pipeline's own page tests these
         inherited = {spec.name for spec in fields(PipelineConfig)}
-    assert {spec.name for spec in fields(method.Config)} == SWITCHES[method].keys() | inherited
-    declared = method.Config.__annotations__.keys() - {"_"}
+    assert {spec.name for spec in fields(method.Config)} - TESTED_ELSEWHERE == SWITCHES[method].keys() | inherited
+    declared = method.Config.__annotations__.keys() - {"_"} - TESTED_ELSEWHERE
     assert declared <= SWITCHES[method].keys()  # a redeclared one has its own case
 
 
