@@ -33,9 +33,10 @@ outputs: export  ## Run notebooks and store their outputs; NB=nbs/1_core/data.ip
 	OMP_NUM_THREADS=1 $(BIN)/python -m tools.notebooks outputs $(NB)
 	$(BIN)/nbdev-clean
 
+# The command nbdev-proc-nbs would also try to install Quarto, as root.
 pages: $(READY)  ## The first, quick part of `docs`: run what the pages run when the site is built
 	rm -rf _proc
-	OMP_NUM_THREADS=1 $(BIN)/nbdev-proc-nbs
+	OMP_NUM_THREADS=1 $(BIN)/python -c "from nbdev.serve import proc_nbs; proc_nbs()"
 
 # One worker: several Quarto processes share a Sass cache, and race to create its database.
 docs: $(READY) $(QUARTO)  ## Render the site to _docs, and the README from nbs/index.ipynb
