@@ -8,7 +8,7 @@ QUARTO := $(if $(filter $(QUARTO_VERSION),$(shell quarto --version 2>/dev/null))
 export PROCPLAN_REPOSITORY := $(shell sed -n 's/^repository *= *//p' settings.ini)
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint export sync outputs pages docs site-test results bench dist hooks quarto-version
+.PHONY: demo test lint export sync outputs docs site-test results bench dist hooks quarto-version
 
 demo: $(READY)  ## Train, score and plan; DATA=crosstask for the real thing
 	$(BIN)/procplan demo --data $(DATA)
@@ -32,11 +32,6 @@ sync: $(READY)  ## Put the repository's address into the tutorials and studies
 outputs: export  ## Run notebooks and store their outputs; NB=nbs/1_core/data.ipynb for one
 	OMP_NUM_THREADS=1 $(BIN)/python -m tools.notebooks outputs $(NB)
 	$(BIN)/nbdev-clean
-
-# The command nbdev-proc-nbs would also try to install Quarto, as root.
-pages: $(READY)  ## The first, quick part of `docs`: run what the pages run when the site is built
-	rm -rf _proc
-	OMP_NUM_THREADS=1 $(BIN)/python -c "from nbdev.serve import proc_nbs; proc_nbs()"
 
 # One worker: several Quarto processes share a Sass cache, and race to create its database.
 docs: $(READY) $(QUARTO)  ## Render the site to _docs, and the README from nbs/index.ipynb
