@@ -17,7 +17,7 @@ import msgspec
 from .attributes import CannotSave, decode, encode
 from .data import Corpus, Protocol, check_horizon
 from .overlap import training_record
-from .repetition import Grouping, wants_grouping
+from .repetition import Grouping, groups_for
 from .runs import Run, checkpoints_of, fingerprint, finished_run, is_main_process
 from .vocabulary import Vocabulary
 from ..foundations.errors import InputError, UnknownSetting
@@ -78,7 +78,7 @@ class Model:
         horizons = horizon_list(horizon)
         _check_corpus(self, corpus)
         self.trained_on = {}  # a model whose learning fails is not fitted
-        self.groups = step_groups().for_corpus(corpus) if self.needs_steps and wants_grouping(corpus) else None
+        self.groups = groups_for(corpus) if self.needs_steps else None
         in_steps = self.groups.apply(corpus) if self.groups else corpus
         self.vocabulary = Vocabulary(in_steps.tasks)
         self.protocol = corpus.protocol

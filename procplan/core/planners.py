@@ -81,17 +81,14 @@ class Planner(Model, ABC):
         "Whether the query may name steps that training didn't show."
         return any(CONSTRAINTS[name].names_new_steps for name in CONSTRAINTS.keys() & self.abilities)
 
-    def in_known_names(self, query: Query) -> tuple[ResolvedQuery, list[str]]:
-        "The query with each text as the step or task that it stands for, and notes on what was assumed."
-        query, placed = self.groups.place(query) if self.groups else (query, [])
-        resolved, matched = self.vocabulary.resolve(query, self.takes_new_names(query))
-        return resolved, placed + matched
-
     def understand(self, query: Query) -> tuple[ResolvedQuery, list[str]]:
         "The query in known names and within this method's abilities, and notes on what was assumed."
         self.require_fitted()
         _check_honoured(self, query)
-        resolved, notes = self.in_known_names(_with_files_read(self, query))
+        query = _with_files_read(self, query)
+        query, placed = self.groups.place(query) if self.groups else (query, [])
+        resolved, matched = self.vocabulary.resolve(query, self.takes_new_names(query))
+        notes = placed + matched
         resolved = _within_abilities(self, resolved)
         check_constraints(resolved)
         if resolved.task and not self.uses_task:

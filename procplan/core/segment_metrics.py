@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Labels', 'OVERLAPS', 'Segment', 'segments_of', 'edit_score', 'matched_segments', 'Labelling', 'SegmentScores',
-           'score_segments']
+           'score_segments', 'pooled_segments']
 
 # %% ../../nbs/1_core/segment_metrics.ipynb #927f8c67
 from collections.abc import Hashable, Sequence
@@ -124,3 +124,10 @@ def score_segments(labellings: Sequence[Labelling]) -> SegmentScores:
     intervals = bootstrap(counts, [own.video for own in labellings], statistic=_figures).tolist()
     figures = _figures(counts.mean(0)).tolist()
     return SegmentScores(dict(zip(names, figures, strict=True)), dict(zip(names, intervals, strict=True)), labellings)
+
+# %% ../../nbs/1_core/segment_metrics.ipynb #bca3fb83
+def pooled_segments(parts: Sequence[SegmentScores]) -> SegmentScores:
+    "The scores of several folds' videos together."
+    scores = score_segments([labelling for part in parts for labelling in part.labellings])
+    scores.details = parts[0].details
+    return scores

@@ -17,7 +17,7 @@ import numpy as np
 
 from ..core.data import Corpus, Observations, Procedure, TrueEndpoints, Window, stable_hash
 from ..core.endpoints import Endpoint
-from ..core.segment_metrics import score_segments, segments_of
+from ..core.segment_metrics import pooled_segments, segments_of
 from .studies import Lab
 from ..inputs.features.blurring import look_alikes
 from ..inputs.features.simulated_videos import simulated_videos
@@ -120,9 +120,7 @@ def _videos(lab: Lab) -> list[Corpus]:
 
 
 def _segment_figures(pairs: Sequence[tuple[TaskGraph, Corpus]], reading: Reading) -> Row:
-    parts = [evaluate_segments(planner, corpus, reading=reading) for planner, corpus in pairs]
-    scores = score_segments([labelling for part in parts for labelling in part.labellings])
-    scores.details = parts[0].details
+    scores = pooled_segments([evaluate_segments(planner, corpus, reading=reading) for planner, corpus in pairs])
     ends = {
         f"{name}_{end}": at
         for name, own in scores.intervals.items()

@@ -8,7 +8,6 @@ __all__ = ['prerequisites_from', 'draw_to', 'run_graph', 'check_record', 'run_ch
 # %% ../../nbs/7_front_ends/graph_commands.ipynb #c07b9c93
 import json
 from argparse import Namespace
-from functools import cache, partial
 from pathlib import Path
 
 from ..core.models import load_planner
@@ -87,21 +86,22 @@ def check_record(prerequisites: Prerequisites, value: Json, where: str, task: Js
 
 def _check_file(args: Namespace) -> None:
     warn_unused(args, ("draw",), "it is for one performance")
-    prerequisites = cache(partial(prerequisites_from, args))  # learned only once the file has been opened
+    batches = json_batches(args.queries)
+    prerequisites = prerequisites_from(args)
     met = {"task", "steps", "id", "video"}
-    for batch in json_batches(args.queries):
+    for batch in batches:
         if not batch:
             log.warning(f"{args.queries} holds no queries.")
         unknown = {key.strip().casefold() for _, value in batch if isinstance(value, dict) for key in value} - met
         if unknown:
             log.warning(f"{args.queries}: ignored {sorted(unknown)}. A query has task and steps.")
             met |= unknown
-        known = prerequisites()
         for where, value in batch:
             try:
-                print(json.dumps(check_record(known, value, where, args.task, args.online).to_dict()), flush=True)
+                answer = check_record(prerequisites, value, where, args.task, args.online).to_dict()
             except InputError as error:
-                print(json.dumps({"mistakes": [], "error": str(error)}), flush=True)
+                answer = {"mistakes": [], "error": str(error)}
+            print(json.dumps(answer), flush=True)
 
 
 def run_check(args: Namespace) -> None:

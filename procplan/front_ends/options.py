@@ -16,7 +16,6 @@ from typing import Any
 from ..core.data import Corpus, Protocol
 from ..core.planners import Model, is_main_process, load_planner, names_file
 from ..foundations.errors import InputError, log
-from ..foundations.registry import method_class
 from ..foundations.saved_format import MANIFEST
 from ..foundations.writing import check_output
 from ..inputs.corpora import is_named, load_corpus
@@ -28,7 +27,6 @@ from ..inputs.features.locating import VIDEO_SUFFIXES
 from ..inputs.labels.columns import parse_columns
 from ..methods.prerequisites.constrained import Constrained
 from ..scoring.benchmark import Case, Column, load_folds
-from ..scoring.provenance import seed_globals, users_classes
 from ..scoring.results import Results
 from ..scoring.sweeps import setting_grids, setting_value
 
@@ -147,13 +145,8 @@ def new_model(
         raise InputError("A list of values is scored at one horizon. Say which with one --horizon.")
     column = Column(Results(), folds() if len(grid) > 1 else [], horizon or 2, [seed], not given(args, "no_task"))
     settings = column.choose(method, grid).settings if len(grid) > 1 else grid[0]
-
-    def build() -> Any:
-        if users_classes(method_class(method)):
-            seed_globals(seed)
-        return within_graph(Case(method, column.horizon, seed, settings).build(), args)
-
-    return build
+    case = Case(method, column.horizon, seed, settings)
+    return lambda: within_graph(case.build_seeded(), args)
 
 
 def within_graph(planner: Any, args: Namespace) -> Any:

@@ -19,7 +19,7 @@ from ..core.data import Corpus, Protocol
 from ..core.metrics import Scores, compare, score
 from ..core.planners import Planner, is_main_process
 from ..core.queries import Query
-from ..core.segment_metrics import score_segments
+from ..core.segment_metrics import pooled_segments
 from ..core.word_metrics import add_word_scores
 from ..foundations.errors import InputError, log
 from procplan.front_ends.options import (
@@ -88,8 +88,9 @@ def _score_endpoints(args: Namespace) -> Scores:
 def _report_segments(pairs: Sequence[tuple[Planner, Corpus]], args: Namespace) -> None:
     warn_unused(args, ("predictions", "history", "horizon", "errors", "words"), "segments are scored second by second")
     parts = [evaluate_segments(*pair, task=not args.no_task, reading=args.segments) for pair in pairs]
-    scores = score_segments([labelling for part in parts for labelling in part.labellings])
-    scores.details = parts[0].details | ({"part": "validation"} if args.split == "validation" else {})
+    scores = pooled_segments(parts)
+    if args.split == "validation":
+        scores.details["part"] = "validation"
     say(json.dumps(scores.to_dict()) if args.json else scores)
 
 

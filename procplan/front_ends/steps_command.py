@@ -8,6 +8,7 @@ __all__ = ['TextRow', 'run_steps']
 # %% ../../nbs/7_front_ends/steps_command.ipynb #393f950e
 import json
 from argparse import Namespace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,16 +16,18 @@ from ..core.models import load_planner
 from ..core.repetition import is_closed, wants_grouping
 from ..foundations.errors import InputError, escape_controls, log
 from ..foundations.matching import Matcher
+from ..foundations.registry import step_groups
 from .options import DATA_FLAGS, check_outputs, corpus_of, training_part, warn_unused
 from .spreadsheets import as_csv, check_is_new, write_csv
-from ..methods.free_text.placing import TaskSteps
-from ..methods.free_text.step_groups import StepGroups
+
+if TYPE_CHECKING:
+    from procplan.methods.free_text.placing import TaskSteps
 
 # %% ../../nbs/7_front_ends/steps_command.ipynb #0b3bf6bc
 TextRow = tuple[str, str, str]  # task, text and step
 
 
-def _task_rows(name: str, task: TaskSteps) -> list[TextRow]:
+def _task_rows(name: str, task: "TaskSteps") -> list[TextRow]:
     counts = task.text.counts
     positions = np.bincount(task.numbers, counts * task.text.positions) / np.bincount(task.numbers, counts)
     place = dict(zip(task.steps, positions, strict=True))
@@ -45,7 +48,7 @@ def _rows(args: Namespace) -> list[TextRow]:
             return [(task, step, step) for task, steps in corpus.tasks.items() for step in steps]
         if not wants_grouping(corpus):
             log.warning("Training wouldn't group these steps by itself. Pass it this table with --steps.")
-        groups = StepGroups().fit(corpus)
+        groups = step_groups()().fit(corpus)
     return [row for name, task in groups.tasks.items() for row in _task_rows(name, task)]
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..foundations.errors import InputError, check_limit
-from .labels.records import Json, json_values, parse_json
+from .labels.records import Json, document_records, json_values, parse_json
 
 # %% ../../nbs/2_inputs/arriving_queries.ipynb #e70496dc
 Line = tuple[int, bytes]  # with its number
@@ -58,8 +58,7 @@ def _document(lots: Iterator[list[Line]], path: Path) -> list[tuple[str, Json]]:
     whole = _value(bytes(content), path, 0)
     if isinstance(whole, InputError):
         raise whole
-    records = whole if isinstance(whole, list) else [whole]
-    return [(f"{path}, record {number}", record) for number, record in enumerate(records, 1)]
+    return document_records(whole, path)
 
 
 def _stream(path: Path) -> Iterator[list[tuple[str, Json]]]:

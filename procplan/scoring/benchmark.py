@@ -108,13 +108,17 @@ class Case:
         seed = {"seed": self.seed} if takes_seed(self.method) else {}
         return method_class(self.method)(**seed | self.settings)
 
+    def build_seeded(self) -> Planner:
+        "`build`, after seeding the global generators that a user's own code may draw from."
+        if users_classes(method_class(self.method)):
+            seed_globals(self.seed)
+        return self.build()
+
     def score(self, folds: Sequence[Corpus], work: Path | None = None) -> Scores:
         "Fit on each fold's training part and score on its test part. A run resumes from checkpoints in `work`."
         parts = []
         for corpus in folds:
-            if users_classes(method_class(self.method)):
-                seed_globals(self.seed)
-            planner = self.build()
+            planner = self.build_seeded()
             out = None
             if work and takes_seed(self.method):
                 out = work / f"{stable_hash(asdict(self), _identity(corpus)):016x}"

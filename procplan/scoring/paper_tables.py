@@ -7,7 +7,7 @@ __all__ = ['PAPER_REPORTS', 'Cell', 'PaperTable', 'paper_tables', 'write_paper_t
 
 # %% ../../nbs/5_scoring/paper_tables.ipynb #3ca45363
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import mean, stdev
@@ -75,9 +75,7 @@ def _whether_told_or_not(rows: Sequence[Row]) -> list[Row]:
 
 
 def _notes(rows: Sequence[Row], lines: dict[str, list[Row]]) -> list[str]:
-    seeds = {len([row for row in own if column_of(row) == column_of(one)]) for own in lines.values() for one in own} - {
-        1
-    }
+    seeds = {count for own in lines.values() for count in Counter(map(column_of, own)).values() if count > 1}
     references = dict.fromkeys(row["against"] for row in rows if "against" in row)
     not_told = [name for name, own in lines.items() if own[0].get("told") == "no-task"]
     swept = dict.fromkeys(row["method"] for row in rows if row.get("sweep"))

@@ -16,7 +16,7 @@ from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel,
 from ...core.data import stable_hash
 from ...foundations.errors import InputError
 from ...learning.training import seeded
-from .beam_search import Found, Request, Search
+from .beam_search import Found, Request, Search, search_options
 from .prompts import StepTokenizer
 from .scorers import selection
 
@@ -67,23 +67,18 @@ def _write_one(
         rows = zip(scores.masked_fill(~allowed, -torch.inf), sequences[:, given.shape[1] :].tolist(), strict=True)
         return torch.stack([_within_form(own, written, spelling, steps, longest) for own, written in rows])
 
-    has_beams = search.width > 1 and not search.sample
     model.generation_config = GenerationConfig(
         eos_token_id=spelling.end,
         pad_token_id=spelling.end,
         max_new_tokens=most_tokens,
-        num_beams=search.width if has_beams else 1,
-        num_return_sequences=search.width,
-        do_sample=search.sample,
-        renormalize_logits=True,
         return_dict_in_generate=True,
         output_scores=True,
-        **({"top_k": 0} if search.sample else {"length_penalty": 0.0} if has_beams else {}),
+        **search_options(search),
     )
     with seeded(stable_hash(search.seed, request.prompt)):
         processors = LogitsProcessorList([impose_form])
         output = model.generate(given, attention_mask=torch.ones_like(given), logits_processor=processors)
-    beams = output.beam_indices if has_beams else None
+    beams = output.beam_indices if model.generation_config.num_beams > 1 else None
     log_p = model.compute_transition_scores(output.sequences, output.scores, beams).sum(1)  # (width,)
     written = [(*request.done, *spelling.read(own)) for own in output.sequences[:, given.shape[1] :].tolist()]
     return list(zip(written, log_p.tolist(), strict=True))

@@ -187,9 +187,8 @@ class LMPlanner(Planner):
 
     def learn(self, corpus: Corpus) -> None:
         self.horizons = self.horizons or [3, 4]
-        corpus.sequences(self.horizons)  # refuses several horizons under the by-window split
+        self.known = KnownProcedures(corpus.sequences(self.horizons))  # refuses several horizons, if split by window
         self.pair_counts = count_pairs(window for horizon in self.horizons for window in corpus.windows(horizon))
-        self.known = KnownProcedures(corpus.sequences(self.horizons))
         self._attach(*_load_pretrained(self.config))
         self.report = {"history": [], "best_epoch": 0, "seconds": 0.0, "examples": 0}
         if self.config.epochs:

@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 from ...core.data import Corpus
 from ...core.endpoints import Step
 from ...core.queries import check_name
-from ...core.repetition import Grouping, wants_grouping
+from ...core.repetition import Grouping, groups_for
 from ...foundations.errors import InputError, check_limit
 from ...foundations.matching import Matcher, name_key
 from ...foundations.writing import replace_text
-from ..free_text.step_groups import StepGroups
 from .demonstrations import Demonstration, Tally, demonstrations_of
 from .graph_files import as_dot, as_mermaid, graph_record, read_graphs
 from .learning import Use, firm_rules, learn_graph
@@ -57,7 +56,7 @@ class Prerequisites:
         "Learn from a corpus, or from each task's demonstrations."
         self.groups = None
         if isinstance(corpus, Corpus):
-            self.groups = StepGroups.for_corpus(corpus) if wants_grouping(corpus) else None
+            self.groups = groups_for(corpus)
             corpus = demonstrations_of(self.groups.apply(corpus) if self.groups else corpus)
         self._reset(corpus)
         if not self.steps:
