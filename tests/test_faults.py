@@ -51,7 +51,7 @@ def test_a_run_that_is_killed_again_and_again_ends_the_same(tea, bart, tmp_path,
     # One of the first few writes of each run is cut off, so the kills fall in checkpoints and then in the final save.
     statuses = []
     while 0 not in statuses and len(statuses) < 20:
-        function, fatal_call = [("fsync", 3), ("replace", 4), ("replace", 5)][len(statuses) % 3]
+        function, fatal_call = [("fsync", 3), ("replace", 3), ("replace", 4), ("replace", 5)][len(statuses) % 4]
         statuses.append(run_apart(line + "broken", function, fatal_call))
     assert statuses.count(-signal.SIGKILL) >= 3 and statuses[-1] == 0
     whole, broken = (read_model(tmp_path / name).arrays for name in ("whole", "broken"))
