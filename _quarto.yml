@@ -50,7 +50,6 @@ website:
           - 0_foundations/embeddings.ipynb
           - 0_foundations/pooling.ipynb
           - 0_foundations/numpy_encoder.ipynb
-          - 0_foundations/released_names.ipynb
       - section: Core
         contents:
           - 1_core/data.ipynb

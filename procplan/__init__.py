@@ -13,10 +13,7 @@ __all__ = ['Corpus', 'CountTable', 'DiffusionPlanner', 'DoubleRetrieval', 'Ensem
 
 # %% ../nbs/package.ipynb #d9e50799
 import importlib
-import sys
 from typing import TYPE_CHECKING, Any
-
-from .foundations.released_names import MOVED_MODULES, MovedModuleFinder
 
 if TYPE_CHECKING:
     from procplan.core.data import Corpus, Procedure, Protocol, Window
@@ -105,14 +102,11 @@ _HOMES = {
     "scoring.contract": "check_planner",
     "scoring.evaluation": "evaluate",
 }
-sys.meta_path.append(MovedModuleFinder())
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return importlib.import_module("importlib.metadata").version("procplan")
-    if name in MOVED_MODULES:
-        return importlib.import_module(f"procplan.{name}")
     for module, names in _HOMES.items():
         if name in names.split():
             return getattr(importlib.import_module(f"procplan.{module}"), name)

@@ -15,7 +15,9 @@ from scipy.io import savemat
 
 from procplan import InputError, SkipPlan, evaluate, load_corpus
 from procplan.core.data import Corpus, Procedure
-from procplan.inputs.features.folders import FeatureFolder, cache_folder, read_features
+from procplan.foundations.places import cache_folder
+from procplan.inputs.features.files import read_features
+from procplan.inputs.features.folders import FeatureFolder
 
 
 @pytest.mark.parametrize(

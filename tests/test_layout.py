@@ -6,15 +6,12 @@ import os
 import re
 import sys
 from configparser import ConfigParser
-from importlib import import_module
 from importlib.metadata import packages_distributions
 from importlib.util import resolve_name
 from pathlib import Path
 
-import pytest
 import yaml
 
-from procplan.foundations.released_names import MOVED_MODULES
 from tools.notebooks import NOTEBOOKS, ROOT, name_of
 
 MODULES = [path for path in (ROOT / "procplan").rglob("*.py") if path.stat().st_size and path.stem != "_modidx"]
@@ -96,9 +93,3 @@ def test_every_package_that_is_imported_is_declared():
     providers = packages_distributions()
     for package in imported - sys.stdlib_module_names - {"procplan"}:
         assert declared & set(map(normal, providers[package])), package
-
-
-@pytest.mark.parametrize("released, place", MOVED_MODULES.items())
-def test_a_released_module_name_gives_the_very_same_module(released, place):
-    module = import_module(f"procplan.{released}")
-    assert module is import_module(f"procplan.{place}") and module.__spec__.name == f"procplan.{place}"

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from unittest.mock import Mock
 
+import nbformat
 import pytest
 
 from tools.notebooks import IMPORTS, NOTEBOOKS, STUDY_SET_UP, execute, has_set_up, name_of, with_repository
@@ -16,6 +17,16 @@ from tools.notebooks import IMPORTS, NOTEBOOKS, STUDY_SET_UP, execute, has_set_u
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
 def test_runs(path):
     execute(path)
+
+
+def notebook_of(code, folder):
+    nbformat.write(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)]), folder / "n.ipynb")
+    return folder / "n.ipynb"
+
+
+def test_a_notebook_that_dies_fails_and_does_not_hang(tmp_path):
+    with pytest.raises(EOFError):
+        execute(notebook_of("import os; os._exit(1)", tmp_path))
 
 
 def is_undrawn_figure(data):

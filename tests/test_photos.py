@@ -10,7 +10,7 @@ from PIL import Image
 
 from procplan import InputError
 from procplan.inputs.observing import observe
-from procplan.inputs.pictures.frames import load_photo
+from procplan.inputs.pictures.photos import load_photo
 
 COLOURS = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 0]]], np.uint8)
 CORNERS = COLOURS.repeat(32, 0).repeat(64, 1)

@@ -1,14 +1,12 @@
 """Programs and models of every release keep working. `tools/record_release.py` made the records."""
 
-import importlib
 import json
 import shutil
-from functools import reduce
 from pathlib import Path
 
 import pytest
 
-from procplan import DoubleRetrieval, SkipPlan, load_corpus, load_planner
+from procplan import SkipPlan, load_corpus, load_planner
 from tools import record_release
 
 HERE = Path(__file__).parent
@@ -41,13 +39,6 @@ def broken_calls(old, new):
     return problems
 
 
-def with_former_defaults(value):
-    """The parameters. A method's default may be retuned if it keeps the released one, for what that release saved."""
-    former = next((method.former_defaults for method in (SkipPlan, DoubleRetrieval) if method.Config is value), {})
-    names = {word: word.partition("=")[0] for word in record_release.parameters(value) or []}
-    return [f"{name}={former[name]!r}" if name in former else word for word, name in names.items()]
-
-
 def test_the_comparison_finds_each_kind_of_break():
     old = ["corpus", "horizon=3", "*", "top=1"]
     assert not broken_calls(old, ["corpus", "horizon=3", "seed=0", "*", "top=1", "task=None"])
@@ -61,14 +52,13 @@ def test_the_comparison_finds_each_kind_of_break():
 def test_names_and_signatures(release):
     broken = {}
     for place, old in release["names"].items():
-        module, _, name = place.partition(":")
         try:
-            value = reduce(getattr, name.split("."), importlib.import_module(module))
+            value = record_release.look_up(place)
         except (ImportError, AttributeError):
             broken[place] = ["gone"]
             continue
         if old is not None:
-            broken[place] = broken_calls(old, with_former_defaults(value))
+            broken[place] = broken_calls(old, record_release.parameters(value) or [])
     assert not {place: problems for place, problems in broken.items() if problems}
 
 
@@ -80,9 +70,10 @@ def test_flags_and_json_keys(release, section, record):
 
 
 @pytest.mark.parametrize("folder", ANSWERS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
-def test_a_saved_model_gives_the_answers_that_it_gave(folder):
+def test_a_saved_model_gives_the_answers_that_it_gave(folder, monkeypatch):
+    monkeypatch.chdir(folder.parent)  # where its encoder is
     expected = ANSWERS[folder]
-    found = record_release.answers(load_planner(folder))
+    found = record_release.answers(load_planner(folder), folder.name)
     assert [steps for steps, _ in found] == [steps for steps, _ in expected]
     assert [chance or 0 for _, chance in found] == pytest.approx([chance or 0 for _, chance in expected], rel=1e-3)
 
@@ -104,4 +95,4 @@ def test_a_run_that_the_release_began_ends_as_it_would_have(tmp_path, caplog):
 
 
 def test_the_records_are_there():
-    assert RELEASES and len(ANSWERS) >= 12
+    assert RELEASES and len(ANSWERS) >= 12 + 21

@@ -99,7 +99,7 @@ def address(tea, videos):
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server.should_exit = True
+        server.should_exit = server.force_exit = True  # else it waits for every connection that a browser keeps open
         thread.join()
 
 

@@ -16,7 +16,7 @@ from PIL import Image
 
 from procplan import DiffusionPlanner, Ensemble, LMPlanner, Query, SkipPlan, ViterbiPlanner
 from procplan.core.data import Corpus, Observations, Procedure
-from procplan.core.planners import Run
+from procplan.core.runs import Run
 from procplan.foundations.embeddings import SENTENCE_MODEL
 from procplan.inputs.features.simulated import SimulatedFeatures
 from procplan.learning.miniatures import miniature_bart, miniature_blip
@@ -146,7 +146,6 @@ SWITCHES = {
         "decoding": ("sample", {}),
         "constraint": ("free", {}),
         "candidates": ("all", {}),
-        "beams": (1, {}),
         "sentence_model": ("hashed", {"constraint": "project", "tokens": "all", "epochs": 0}),
     },
     DoubleRetrieval: {
@@ -167,7 +166,7 @@ SWITCHES = {
     ZeroShot: {"encoder": ("other siglip", {}), "temperature": (3.0, {})},
     CaptionPlanner: {"raw_captions": (False, {}), "train_on_captions": (True, {})},
 }
-TESTED_ELSEWHERE = {"track", "track_dir", "recognise"}  # in the notebook `tracking`, and in test_pictures.py
+TESTED_ELSEWHERE = {"track", "track_dir", "recognise", "beams"}  # in `tracking`, in test_pictures.py, and below
 SMALL = {
     DiffusionPlanner: {"corpus": "features", "epochs": 2, "width": 8, "samples": 8, "sampling_steps": 4},
     ViterbiPlanner: {"corpus": "features", "epochs": 2, "width": 8},
@@ -238,6 +237,16 @@ def test_no_setting_lacks_a_case(method):
     assert {spec.name for spec in fields(method.Config)} - TESTED_ELSEWHERE == SWITCHES[method].keys() | inherited
     declared = method.Config.__annotations__.keys() - {"_"} - TESTED_ELSEWHERE
     assert declared <= SWITCHES[method].keys()  # a redeclared one has its own case
+
+
+def test_more_beams_find_the_plan_that_one_misses(bart):
+    """The likelier second step, 60% of videos, leads to three plans of 20% each. The other leads to one of 40%."""
+    middles = [("pour", "steep"), ("pour", "stir"), ("pour", "pour"), ("steep", "stir"), ("steep", "stir")]
+    procedures = tuple(Procedure(f"v{n}", "tea", ("boil", *middle, "drink")) for n, middle in enumerate(middles))
+    planner = LMPlanner(model=bart, epochs=80, lr=3e-3, validation=0.0).fit(Corpus("tea", procedures), 4)
+    assert planner.adjust(beams=1).plan("boil", "drink")[0].steps[1] == "pour"
+    [best] = planner.adjust(beams=4).plan("boil", "drink")
+    assert best.steps[1:3] == ("steep", "stir") and best.probability == pytest.approx(0.4, abs=0.03)
 
 
 class Watcher(Objective):

@@ -11,8 +11,9 @@ import pytest
 
 from procplan import InputError, load_corpus
 from procplan.core.data import Procedure
+from procplan.core.endpoints import Clip
 from procplan.inputs.observing import observe
-from procplan.inputs.pictures.frames import Clip, every_second, frames_at, load_picture
+from procplan.inputs.pictures.frames import every_second, frames_at, load_picture
 from procplan.inputs.pictures.videos import VideoFolder
 from procplan.learning.miniatures import miniature_encoder
 

@@ -12,6 +12,7 @@ import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from configparser import ConfigParser
+from multiprocessing.connection import Connection
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -108,6 +109,13 @@ def _run_here(path: Path) -> list[list[dict]]:
     return json.loads(json.dumps([cell.get("outputs", []) for cell in notebook.cells]))
 
 
+def _run_and_send(path: Path, sender: Connection) -> None:
+    try:
+        sender.send(_run_here(path))
+    except RuntimeError as error:
+        sender.send(error)
+
+
 def _run_in_kernel(path: Path) -> list[list[dict]]:
     import nbclient
     import nbformat
@@ -123,11 +131,19 @@ def execute(path: Path) -> list[list[dict]]:
     """Each cell's outputs. A tutorial gets a new kernel in an empty folder, as it would on Colab."""
     if is_tutorial(path):
         return _run_in_kernel(path)
-    with fresh_process().Pool(1) as pool:  # leaving it ends the process, even one that is stuck
-        outputs = pool.apply(_run_here, [path])
-        pool.close()
-        pool.join()  # so that a process which can end by itself tidies up
-    return outputs
+    # A `multiprocessing.Pool` would wait for ever for a process that died, or that a leftover thread keeps alive.
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+    process = fresh_process().Process(target=_run_and_send, args=(path, sender))
+    process.start()
+    sender.close()  # so that the child's death ends `recv`
+    try:
+        outcome = receiver.recv()
+        process.join(10)  # time to tidy up
+    finally:
+        process.kill()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 def _write(path: Path, notebook: Notebook) -> None:

@@ -19,7 +19,8 @@ from ..core.metrics import METRICS
 from ..foundations.errors import InputError
 from ..inputs.corpora import load_corpus
 from ..scoring.benchmark import Case, Reference, load_folds, measure
-from ..scoring.results import Results, Row, tables
+from ..scoring.reports import tables
+from ..scoring.results import Results, Row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

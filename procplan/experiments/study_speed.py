@@ -26,7 +26,8 @@ from ..core.queries import ResolvedQuery
 from . import study_peer_speed, study_scale
 from .racing import close, race, timed
 from .studies import Lab
-from ..inputs.features.folders import FeatureFolder, rows_around
+from ..inputs.features.folders import FeatureFolder
+from ..inputs.features.timing import rows_around
 from ..learning.miniatures import miniature_bart
 from ..learning.tensors import WindowTensors
 from ..learning.training import device, seeded

@@ -14,7 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from ..core.data import Corpus, Protocol
-from ..core.planners import Model, is_main_process, load_planner, names_file
+from ..core.endpoints import names_file
+from ..core.models import Model, load_planner
+from ..core.runs import is_main_process
 from ..foundations.errors import InputError, log
 from ..foundations.saved_format import MANIFEST
 from ..foundations.writing import check_output

@@ -13,7 +13,8 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from ..core.planners import Planner, names_file
+from ..core.endpoints import names_file
+from ..core.planners import Planner
 from ..core.plans import Plan, Plans, join_steps
 from ..core.queries import CONSTRAINTS, Query
 from ..foundations.errors import InputError, escape_controls, log

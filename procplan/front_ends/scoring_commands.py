@@ -17,8 +17,9 @@ from typing import Any
 
 from ..core.data import Corpus, Protocol
 from ..core.metrics import Scores, compare, score
-from ..core.planners import Planner, is_main_process
+from ..core.planners import Planner
 from ..core.queries import Query
+from ..core.runs import is_main_process
 from ..core.segment_metrics import pooled_segments
 from ..core.word_metrics import add_word_scores
 from ..foundations.errors import InputError, log

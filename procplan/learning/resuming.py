@@ -26,7 +26,8 @@ from torch.optim import Optimizer
 
 from ..core.runs import Run
 from ..foundations.errors import InputError, log
-from ..foundations.saved_format import FORMAT, State, replacing
+from ..foundations.saved_format import FORMAT, State
+from ..foundations.writing import replacing
 
 # %% ../../nbs/3_learning/resuming.ipynb #a634a614
 Identity = Mapping[str, object]  # the settings and data of a run, as JSON

@@ -169,7 +169,3 @@ class WindowTensors(nn.Module):
     def held_out(self) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
         "The validation windows, in batches."
         return map(self.batch, self.held_out_indices())
-
-    # The names that release 0.1.0 gave these.
-    twins = property(lambda self: self.class_ranges)
-    by_kind = property(lambda self: self.rows_by_class)

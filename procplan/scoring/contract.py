@@ -14,7 +14,8 @@ from math import isclose
 from tempfile import TemporaryDirectory
 
 from ..core.data import Corpus, Procedure, Window
-from ..core.planners import Planner, load_planner, make_query
+from ..core.models import load_planner
+from ..core.planners import Planner, make_query
 from ..core.plans import Plans
 from ..core.queries import CONSTRAINTS, Query
 from ..foundations.errors import InputError

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Cell', 'Rows', 'TextRows', 'SEPARATORS', 'WORKBOOKS', 'is_blank', 'known_names', 'all_rows', 'rows_by_separator',
            'first_rows', 'Table', 'load_table', 'locate_columns', 'report_unused', 'read_table', 'is_time',
-           'could_be_thousands', 'has_decimal_commas', 'parse_seconds', 'COLUMNS']
+           'could_be_thousands', 'has_decimal_commas', 'parse_seconds']
 
 # %% ../../../nbs/2_inputs/labels/tables.ipynb #4d949209
 import csv
@@ -29,8 +29,6 @@ from .records import read_bytes, read_text
 if TYPE_CHECKING:
     from openpyxl.cell.read_only import ReadOnlyCell
     from openpyxl.worksheet._read_only import ReadOnlyWorksheet
-
-_all_ = ["COLUMNS"]
 
 # %% ../../../nbs/2_inputs/labels/tables.ipynb #1d7c4040
 Cell = str | float | datetime.date | datetime.time | datetime.timedelta  # only a workbook has more than text

@@ -20,13 +20,14 @@ from PIL import Image
 from tqdm.auto import tqdm
 
 from ...core.data import Observations, Procedure, Window, stable_hash
+from ...core.endpoints import Clip
 from ...foundations.embeddings import pretrained
 from ...foundations.errors import InputError, log, require
 from ...foundations.writing import replace_text, replacing
 from ..features.folders import ENCODER_RECORD, recorded_encoder
 from ..features.locating import VIDEO_SUFFIXES, files_below, files_in, locate_files
 from ..features.timing import check_timed, frame_number_advice, last_time
-from .frames import Clip, every_second, frames_at
+from .frames import every_second, frames_at
 from .video_files import video_length
 
 if TYPE_CHECKING:

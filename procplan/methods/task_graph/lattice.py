@@ -184,21 +184,3 @@ def forward_backward(lattice: Lattice) -> np.ndarray:  # (horizon, steps)
             arriving += np.bincount(destinations.ravel(), flow.ravel(), alpha.size)
         alpha = arriving.reshape(alpha.shape)
     return marginals
-
-# %% ../../../nbs/4_methods/task_graph/lattice.ipynb #113e97da
-# The names in release 0.1.0, which called the mask `owed`.
-def _options(self: Lattice, position: int, state: int, owed: int, reduce: Reduce) -> np.ndarray:
-    return self.step_scores(position, state, owed, reduce)
-
-
-def _take(self: Lattice, position: int, state: int, owed: int, step: int) -> tuple[int, int, float]:
-    return self.advance(position, state, owed, step)
-
-
-for _owner, _name, _member in [
-    (Lattice, "options", _options),
-    (Lattice, "take", _take),
-    (Completions, "owed", property(lambda self: self.all_missing)),
-    (Completions, "keep", property(lambda self: self.still_missing)),
-]:
-    setattr(_owner, _name, _member)
