@@ -138,6 +138,7 @@ website:
             contents:
               - 4_methods/skip_plan/index.ipynb
               - 4_methods/skip_plan/skip_network.ipynb
+              - 4_methods/skip_plan/authors_network.ipynb
               - 4_methods/skip_plan/sub_chain_decoders.ipynb
               - 4_methods/skip_plan/accumulator.ipynb
               - 4_methods/skip_plan/skip_objective.ipynb

@@ -15,7 +15,9 @@ from typing import Any
 from ..core.data import Corpus
 from ..core.metrics import Scores, score
 from .studies import Lab
+from ..methods.skip_plan.skip_plan import SkipPlan
 from ..scoring.benchmark import Case
+from ..scoring.evaluation import evaluate
 from ..scoring.results import Row, score_row
 
 # %% ../../nbs/6_experiments/study_skip_plan.ipynb #3d7e4fe4
@@ -83,4 +85,19 @@ def cases(lab: Lab) -> None:
     lab.once("cases", compute)
 
 
-EXPERIMENTS = horizons, ablations, sub_chains, cases
+def paper_preset(lab: Lab) -> None:
+    first_fold = lab.folds("50salads")[:1]
+    corpus = first_fold[0]
+
+    def compute() -> Iterator[Row]:
+        planner = SkipPlan("paper", **{"width": 16, "epochs": 2} if lab.quick else {})
+        planner.fit(corpus.train, 3, out=None if lab.quick else "runs/skip-plan-paper", resume=True)
+        report = planner.report
+        curve = {name: [epoch[name] for epoch in report["history"]] for name in ("loss", "validation")}  # type: ignore[literal-required]
+        training = {"settings": "preset=paper", "best_epoch": report["best_epoch"], "seconds": report["seconds"]}
+        yield score_row(evaluate(planner, corpus.test)) | training | curve
+
+    lab.once("first fold", compute)
+
+
+EXPERIMENTS = horizons, ablations, sub_chains, cases, paper_preset

@@ -38,7 +38,7 @@ def sub_chains(planner: SkipPlan, query: ResolvedQuery) -> SubChains:
     steps = [[planner.vocabulary.steps[number] for number in row] for row in best.tolist()]
 
     weights = None
-    if network.accumulator:
+    if network.accumulator and planner.config.layout == "ours":  # the authors' mixes hidden states, not scores
         scores = outputs.sub_chains.requires_grad_()  # (decoders, 1, horizon, steps)
         with torch.enable_grad():
             winners = network.accumulator(scores)[0].amax(-1)  # (horizon,)

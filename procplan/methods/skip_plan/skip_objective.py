@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from ...learning.network_planners import WindowObjective
 from ...learning.tensors import WindowBatch, WindowTensors
 from .accumulator import focal_loss, sub_chain_loss
+from .authors_network import AuthorsNetwork
 from .skip_network import SkipPlanConfig, SkipPlanNetwork
 
 # %% ../../../nbs/4_methods/skip_plan/skip_objective.ipynb #03c27836
@@ -33,13 +34,13 @@ STATE_TEMPERATURE = 0.1  # cosines lie within ±1, which is too narrow for a sof
 class SkipPlanObjective(WindowObjective):
     "Focal loss on each sub-chain and on the whole chain."
 
-    network: SkipPlanNetwork
+    network: SkipPlanNetwork | AuthorsNetwork
     config: SkipPlanConfig
     texts: Tensor
 
     def __init__(
         self,
-        network: SkipPlanNetwork,
+        network: SkipPlanNetwork | AuthorsNetwork,
         data: WindowTensors,
         config: SkipPlanConfig,
         texts: np.ndarray | None,  # (steps, text width) each step's embedding, for state supervision
@@ -54,9 +55,12 @@ class SkipPlanObjective(WindowObjective):
     def loss(self, batch: WindowBatch) -> Tensor:  # (batch,)
         config = self.config
         outputs = self.network(start=batch.start, goal=batch.goal)
-        loss = sub_chain_loss(outputs.sub_chains, batch.steps, self.network.mask, config.gamma)
+        averages = config.layout == "authors"  # over each term's positions
+        mask = self.network.mask
+        loss = sub_chain_loss(outputs.sub_chains, batch.steps, mask / mask[0].sum() if averages else mask, config.gamma)
         if self.network.accumulator:
-            loss = loss + focal_loss(outputs.plan, batch.steps, config.gamma).sum(1)
+            by_position = focal_loss(outputs.plan, batch.steps, config.gamma)  # (batch, horizon)
+            loss = loss + (by_position.mean(1) if averages else by_position.sum(1))
         if config.commitment:
             supervised = self.network.mask.amax(0)  # (horizon,)
             loss = loss + config.commitment * commitment_loss(outputs.plan, batch.steps, supervised)

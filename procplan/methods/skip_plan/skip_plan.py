@@ -23,6 +23,7 @@ from ...learning.network_planners import Budget, NetworkConfig, NetworkPlanner
 from ...learning.query_batches import QueryBatch, named_plans
 from ...learning.tensors import WindowTensors
 from ...learning.transitions import count_transitions
+from .authors_network import AuthorsNetwork
 from .plan_decoding import IndependentDecoding, JointDecoding, PerformedPlans, count_plans
 from .skip_network import FIRST_RELEASE, PAPER, SkipPlanConfig, SkipPlanNetwork
 from .skip_objective import SkipPlanObjective
@@ -31,8 +32,9 @@ from .skip_objective import SkipPlanObjective
 BUDGET = Budget(windows=120_000, fewest_updates=600, fewest_epochs=10, most_epochs=80)
 
 
-def _fitted_to(config: SkipPlanConfig, corpus: Corpus, windows: int) -> SkipPlanConfig:
+def _fitted_to(config: SkipPlanConfig, corpus: Corpus, windows: int, horizon: int) -> SkipPlanConfig:
     "The settings that training on `corpus` uses."
+    config = replace(config, batch_size=config.batch_size or (32 if horizon <= 4 else 16))
     if corpus.origin.get("source") == "coin":
         config = replace(config, gamma=config.coin_gamma)
     else:
@@ -52,7 +54,7 @@ class SkipPlan(NetworkPlanner):
     shortest_horizon = 3  # one sub-chain
 
     config: SkipPlanConfig
-    network: SkipPlanNetwork
+    network: SkipPlanNetwork | AuthorsNetwork
     # From `count_transitions` and `count_plans`. A model that release 0.1.0 saved has neither.
     transitions: np.ndarray | None
     plan_counts: np.ndarray | None
@@ -63,13 +65,15 @@ class SkipPlan(NetworkPlanner):
         super().__init__(preset, **settings)
 
     def config_for(self, corpus: Corpus, windows: int) -> SkipPlanConfig:
-        return _fitted_to(self.config, corpus, windows)
+        return _fitted_to(self.config, corpus, windows, self.horizon)
 
-    def build_network(self) -> SkipPlanNetwork:
-        return SkipPlanNetwork(self.config, self.horizon, self.feature_width, len(self.vocabulary.steps))
+    def build_network(self) -> SkipPlanNetwork | AuthorsNetwork:
+        layout = AuthorsNetwork if self.config.layout == "authors" else SkipPlanNetwork
+        return layout(self.config, self.horizon, self.feature_width, len(self.vocabulary.steps))
 
     def prepare(self, data: WindowTensors) -> None:
-        self.network.mean, self.network.scale = data.moments()
+        if isinstance(self.network, SkipPlanNetwork):
+            self.network.mean, self.network.scale = data.moments()
         paths = data.targets[: data.size].numpy()  # (windows, horizon)
         self.transitions = count_transitions(paths)
         self.plan_counts = count_plans(paths)
@@ -114,8 +118,9 @@ class SkipPlan(NetworkPlanner):
         state.arrays |= {name: counts for name, counts in counted.items() if counts is not None}
 
     def restore(self, state: State) -> None:
-        width = {"feature_width": len(state.arrays["network/mean"])}  # release 0.1.0 saved it nowhere else
-        super().restore(replace(state, facts=state.facts | width))
+        if "feature_width" not in state.facts:  # release 0.1.0 didn't save it
+            state = replace(state, facts=state.facts | {"feature_width": len(state.arrays["network/mean"])})
+        super().restore(state)
         self.transitions = state.arrays.get("transitions")
         self.plan_counts = state.arrays.get("plan_counts")
         if self.plan_counts is not None:
