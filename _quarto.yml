@@ -46,6 +46,8 @@ website:
           - 0_foundations/model_cards.ipynb
           - 0_foundations/writing.ipynb
           - 0_foundations/places.ipynb
+          - 0_foundations/progress.ipynb
+          - 0_foundations/devices.ipynb
           - 0_foundations/matching.ipynb
           - 0_foundations/embeddings.ipynb
           - 0_foundations/pooling.ipynb
@@ -115,8 +117,11 @@ website:
               - 2_inputs/pictures/photos.ipynb
               - 2_inputs/pictures/frames.ipynb
               - 2_inputs/pictures/video_files.ipynb
-              - 2_inputs/pictures/videos.ipynb
+              - 2_inputs/pictures/encoders.ipynb
               - 2_inputs/pictures/encoding.ipynb
+              - 2_inputs/pictures/pixels.ipynb
+              - 2_inputs/pictures/videos.ipynb
+              - 2_inputs/pictures/picture_folders.ipynb
       - section: Learning
         contents:
           - 3_learning/network_planners.ipynb

@@ -15,7 +15,7 @@ from typing import Any, ClassVar, TypeVar
 import msgspec
 
 from .attributes import CannotSave, decode, encode
-from .data import Corpus, Protocol, check_horizon
+from .data import IMAGE_MODEL, Corpus, Protocol, check_horizon
 from .overlap import training_record
 from .repetition import Grouping, groups_for
 from .runs import Run, checkpoints_of, fingerprint, finished_run, is_main_process
@@ -39,7 +39,7 @@ class Model:
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
     former_defaults: ClassVar[dict[str, Any]] = {}
     adjustable: ClassVar[tuple[str, ...]] = ()  # the settings that may change after training
-    learns_from: ClassVar[tuple[str, ...]] = ("text", "features", "simulated", "videos")
+    learns_from: ClassVar[tuple[str, ...]] = ("text", "features", "simulated", "videos", "pictures")
 
     config: Settings  # a subclass declares its own `Config` here too, so that its settings are type-checked
     # These are set before `learn` or `restore` is called.
@@ -76,6 +76,9 @@ class Model:
     def fit_within(self, run: Run, corpus: Corpus, horizon: Horizons) -> None:
         "Fit without saving, as a part of another model does."
         horizons = horizon_list(horizon)
+        encoder = self.encoder_for(corpus) if corpus.has_pixels else None
+        if encoder:
+            corpus = corpus.encoded(encoder, corpus.observations.encoder_rate)
         _check_corpus(self, corpus)
         self.trained_on = {}  # a model whose learning fails is not fitted
         self.groups = groups_for(corpus) if self.needs_steps else None
@@ -88,6 +91,11 @@ class Model:
         self.config = _as_the_run_began(self, run)
         self.learn(in_steps)
         self.trained_on = training_record(corpus)
+
+    def encoder_for(self, corpus: Corpus) -> str | None:
+        "What turns a corpus's pixels into features before this model learns; None if it takes pixels, or neither."
+        needs_features = "features" in self.learns_from and corpus.observations.source not in self.learns_from
+        return (corpus.observations.encoder or IMAGE_MODEL) if needs_features else None
 
     @property
     def needs_steps(self) -> bool:
@@ -159,7 +167,7 @@ def _check_corpus(model: Model, corpus: Corpus) -> None:
     if corpus.observations.source not in model.learns_from:
         raise InputError(
             f"{model.name} learns from {' or '.join(model.learns_from)}, not from {corpus.observations.source}. "
-            "The observations are text unless --features, --simulated or --videos is given."
+            "The observations are text unless --features, --videos, --pictures or --simulated is given."
         )
 
 

@@ -53,7 +53,12 @@ class Planner(Model, ABC):
 
     def as_seen(self, corpus: Corpus) -> Corpus:
         "A corpus with its observations as this planner takes them."
-        return corpus
+        if not corpus.has_pixels or "pictures" in self.accepts or "features" not in self.accepts:
+            return corpus
+        record = self.trained_on
+        if not record.get("encoder"):
+            raise InputError(f"This {self.name} model was trained on features from elsewhere. Give such --features.")
+        return corpus.encoded(record["encoder"], record.get("rate"), record.get("within_steps", False))
 
     def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float] | None:
         "The probability of each given plan, where the method can say."
@@ -101,7 +106,7 @@ class Planner(Model, ABC):
 
     def plan(
         self,
-        start: GivenEndpoint = OPEN,  # The first step, a reading of it, features, a picture, or a file of either
+        start: GivenEndpoint = OPEN,  # The first step, a reading of it, features, a picture, frames, or a file
         goal: GivenEndpoint = OPEN,  # Likewise for the last step. With neither, the plan is the whole procedure
         *,
         task: str | None = None,
@@ -150,19 +155,23 @@ def _check_honoured(planner: Planner, query: Query) -> None:
             )
 
 
+def _is_picture(item: Any) -> bool:
+    return names_file(item) or (kind_of(item) == "pictures" and not isinstance(item, int | float | list | tuple))
+
+
 def _read_end(planner: Planner, end: GivenEndpoint, is_goal: bool) -> GivenEndpoint:
-    if isinstance(end, int | float | set | list | tuple):
+    is_frames = isinstance(end, list | tuple) and all(map(_is_picture, end))
+    if isinstance(end, int | float | set | list | tuple) and not is_frames:
         raise InputError(
             f"The {'goal' if is_goal else 'start'} is {end!r:.60}. Give a step, a dict of steps and weights, "
-            "a NumPy array of features, a picture, or a file's name."
+            "a NumPy array of features, a picture, a list of frames, or a file's name."
         )
     if kind_of(end) == "features":
         return np.asarray(end)
     is_step = isinstance(end, str) and (end in planner.vocabulary.index or not names_file(end))
     if is_step or isinstance(end, Mapping):
         return end
-    encoder = planner.trained_on.get("encoder") if "features" in planner.accepts else None
-    return observe(end, is_goal, encoder, planner.trained_on["corpus"].get("montage", False))
+    return observe(end, is_goal, planner.trained_on, "pictures" not in planner.accepts)
 
 
 def _with_files_read(planner: Planner, query: Query) -> Query:

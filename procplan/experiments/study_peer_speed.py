@@ -16,8 +16,9 @@ from torch.nn import functional as F
 
 from .racing import close, race
 from .studies import Lab
+from ..foundations.devices import device
 from ..learning.conditions import Observer
-from ..learning.training import device, seeded
+from ..learning.training import seeded
 from ..methods.diffusion.denoising import PAPER, Denoiser, DiffusionConfig, sample, sample_plainly
 from ..methods.viterbi.viterbi_layer import dense_soft_plan, soft_plan
 from ..scoring.results import Row

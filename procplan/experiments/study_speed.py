@@ -26,11 +26,12 @@ from ..core.queries import ResolvedQuery
 from . import study_peer_speed, study_scale
 from .racing import close, race, timed
 from .studies import Lab
+from ..foundations.devices import device
 from ..inputs.features.folders import FeatureFolder
 from ..inputs.features.timing import rows_around
 from ..learning.miniatures import miniature_bart
 from ..learning.tensors import WindowTensors
-from ..learning.training import device, seeded
+from ..learning.training import seeded
 from ..methods.language_first.beam_search import Request
 from ..methods.language_first.lm_objective import TokenCrossEntropy, count_prefixes
 from ..methods.language_first.lm_planner import LMPlanner

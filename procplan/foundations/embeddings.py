@@ -8,12 +8,13 @@ __all__ = ['SENTENCE_MODEL', 'PLAIN_MEAN', 'pretrained', 'whole_characters', 'em
 # %% ../../nbs/0_foundations/embeddings.ipynb #945ec742
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .devices import device
 from .errors import InputError, log
 from .numpy_encoder import cached_files, numpy_vectors
 from .places import is_hub_name
@@ -37,6 +38,18 @@ def _locate(name: str) -> str:
 _NO_HUB_KERNELS = {"use_kernels": False, "attn_implementation": None, "experts_implementation": None}
 
 
+def _without_random_weights(model: Any, missing: Collection[str], name: str) -> Any:
+    needed = sorted(key for key in missing if not key.startswith("pooler."))
+    if needed:
+        raise InputError(
+            f"The model '{name}' lacks {len(needed)} of the weights of a {type(model).__name__}, such as {needed[0]}. "
+            "Give a model that was trained for this use."
+        )
+    if missing:
+        model.pooler = None
+    return model
+
+
 def pretrained(
     loader: Any,  # A transformers class with `from_pretrained`
     name: str,  # A Hugging Face name or a folder
@@ -51,14 +64,20 @@ def pretrained(
     logging.set_verbosity_error()
     loads_a_network = hasattr(loader, "forward") or hasattr(loader, "from_config")  # a model's class, or an AutoModel
     if loads_a_network:
-        options = _NO_HUB_KERNELS | options
+        options = _NO_HUB_KERNELS | options | {"output_loading_info": True}
+    if not sys.stderr.isatty():
+        logging.disable_progress_bar()
     try:
         with torch.random.fork_rng(devices=[]):  # weights that the files lack are drawn at random, on the CPU
-            return loader.from_pretrained(source, trust_remote_code=False, **options)
+            loaded = loader.from_pretrained(source, trust_remote_code=False, **options)
     except (OSError, ValueError, TypeError) as error:
         advice = "" if os.path.isdir(source) else " Check the name and the connection, or give a folder that holds it."
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"Can't load the model '{name}': {cause}{advice}") from error
+    if not loads_a_network:
+        return loaded
+    model, report = loaded
+    return _without_random_weights(model, report["missing_keys"], name)
 
 # %% ../../nbs/0_foundations/embeddings.ipynb #4a5a9713
 SENTENCE_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -78,7 +97,7 @@ def _sentence_encoder(encoder: str) -> tuple[Any, Any, "SentenceHead"]:
 
     head = SentenceHead() if encoder.endswith(PLAIN_MEAN) else read_head(source)
     tokenizer = pretrained(AutoTokenizer, name, subfolder=head.subfolder)
-    model = pretrained(AutoModel, name, subfolder=head.subfolder).eval()
+    model = pretrained(AutoModel, name, subfolder=head.subfolder).to(device()).eval()
     if head.guessed:
         log.warning(f"Can't reach the Hub to learn how '{name}' pools its tokens, so their mean is taken.")
     return tokenizer, model, head
@@ -95,8 +114,8 @@ def _sentence_vectors(texts: list[str], encoder: str) -> np.ndarray:
     max_length = head.max_length or min(tokenizer.model_max_length, positions)
     batch = tokenizer(texts, padding=True, truncation=True, max_length=max_length, return_tensors="pt")
     with torch.no_grad():
-        tokens = model(**batch).last_hidden_state  # (batch, length, width)
-        return head(tokens, batch.attention_mask).numpy()
+        tokens = model(**batch.to(model.device)).last_hidden_state  # (batch, length, width)
+        return head(tokens.cpu(), batch.attention_mask.cpu()).numpy()
 
 # %% ../../nbs/0_foundations/embeddings.ipynb #2149c101
 _BATCH = 64

@@ -68,6 +68,7 @@ LIMITS = {
     "size of an annotation file in MB": 200,
     "size of a picture in megapixels": 150,
     "length of a video in hours": 24,  # a longer one has a broken clock, and would give a row for each second
+    "number of rows a second": 240,  # a phone's slow motion has as many frames
     "count of numbers in a feature array": 10**9,  # four hours of 2,048 columns at 30 rows a second are 885 million
 }
 

@@ -49,6 +49,11 @@ def _protocol_flags(parser: ArgumentParser) -> None:
         )
 
 
+def _encoder_flags(add: Callable) -> None:
+    add("--encoder", metavar="NAME", help="the model that makes rows of pixels, or 'fast' (default: SigLIP base)")
+    add("--rate", type=float, metavar="ROWS", help="rows to make of each second of video (default 1)")
+
+
 def _data_flags(parser: ArgumentParser, several: bool = False) -> None:
     add = parser.add_argument_group("data").add_argument
     sources = f"starter (default), {', '.join(BENCHMARKS)}, or a path"
@@ -80,6 +85,8 @@ def _data_flags(parser: ArgumentParser, several: bool = False) -> None:
         help="rows a second (default 1); give it once, or once for each folder",
     )
     add("--videos", metavar="DIR", help="observe through a folder of videos")
+    add("--pictures", metavar="DIR", help="observe through a picture a step: DIR/VIDEO/INDEX.jpg, counted from 0")
+    _encoder_flags(add)
     add("--montage", action="store_true", default=None, help="with --videos: nine frames of a step, not one")
     add("--simulated", action="store_true", default=None, help="observe through simulated features")
     _protocol_flags(parser)
@@ -281,10 +288,10 @@ def build_parser() -> ArgumentParser:
     add("--split", choices=("train", "all"), help="what to group; as for `train`")
     add("--out", dest="out_file", type=Path, metavar="FILE.csv", help="by default the table is printed")
     add("--overwrite", action="store_true", help="replace the file if it is there")
-    add = command("features", "Turn videos into features, a row a second.")
+    add = command("features", "Turn videos into files of features.")
     add("videos", type=Path, help="a video, or a folder of them")
     add("--out", type=Path, required=True, metavar="DIR")
-    add("--encoder", help="an image model, by name or folder (default: SigLIP base)")
+    _encoder_flags(add)
     add = command("download", "Fetch benchmarks' annotations.", json=False)
     add("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all)")
     add("--data", action="append", default=[], metavar="NAME", help="the same")

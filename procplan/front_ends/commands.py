@@ -46,7 +46,7 @@ def run_train(args: Namespace) -> None:
     say(
         escape_controls(
             f"Trained {args.method} on {part} of {corpus.name} ({len(corpus):,} procedures, "
-            f"observed as {model.source}) and saved it in {args.out}."
+            f"observed as {corpus.observations.source}) and saved it in {args.out}."
         )
     )
     history = model.report.get("history")
@@ -103,7 +103,7 @@ def run_features(args: Namespace) -> None:
     from procplan.inputs.pictures.videos import extract_features
 
     check_writable(args.out)
-    report = extract_features(args.videos, args.out, **given(args, "encoder"))
+    report = extract_features(args.videos, args.out, **given(args, "encoder", "rate"))
     for message in report["broken"].values():
         log.warning(message)
     listed = cast(Mapping[str, Sized], report)

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ..core.data import Corpus, Protocol
-from ..core.endpoints import names_file
+from ..core.endpoints import VIDEO_SUFFIXES, names_file
 from ..core.models import Model, load_planner
 from ..core.runs import is_main_process
 from ..foundations.errors import InputError, log
@@ -25,7 +25,6 @@ from ..inputs.datasets import BENCHMARKS
 from ..inputs.downloads import benchmark_folder
 from ..inputs.features.files import FEATURE_SUFFIXES
 from ..inputs.features.folders import ENCODER_RECORD, FeatureSource
-from ..inputs.features.locating import VIDEO_SUFFIXES
 from ..inputs.labels.columns import parse_columns
 from ..methods.prerequisites.constrained import Constrained
 from ..scoring.benchmark import Case, Column, load_folds
@@ -52,8 +51,9 @@ def warn_unused(args: Namespace, names: tuple[str, ...], reason: str) -> None:
         log.warning(f"Ignored {', '.join(flags)}: {reason}.")
 
 # %% ../../nbs/7_front_ends/options.ipynb #a74665a7
-_KINDS = [("features", "videos", "simulated"), ("train_list", "test_list"), ("group", "group_pattern")]
-DATA_FLAGS = (*(name for kind in _KINDS for name in kind), "feature_rate", "montage", "fps", "columns", "grouping")
+_KINDS = [("features", "videos", "pictures", "simulated"), ("train_list", "test_list"), ("group", "group_pattern")]
+_HOW_TO_READ = ("feature_rate", "montage", "encoder", "rate", "fps", "columns", "grouping")
+DATA_FLAGS = (*(name for kind in _KINDS for name in kind), *_HOW_TO_READ)
 
 
 def protocol_options(args: Namespace) -> dict[str, str]:
@@ -94,7 +94,8 @@ def _remembered(model: Model, args: Namespace) -> dict[str, Any]:
         saved.pop("feature_rate", None)
     if "videos" not in saved and not args.videos:
         saved.pop("montage", None)
-    saved.pop("steps", None)  # the model has its groups
+    for key in ("steps", "encoder", "rate"):  # the model has its groups and its encoder
+        saved.pop(key, None)
     return saved | asdict(model.protocol)
 
 

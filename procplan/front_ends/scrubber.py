@@ -15,13 +15,12 @@ from pathlib import Path
 import ipywidgets
 import numpy as np
 
-from ..core.endpoints import Step
+from ..core.endpoints import VIDEO_SUFFIXES, Step
 from ..core.planners import Planner
 from ..foundations.errors import InputError
 from .figure_files import as_png
 from .graph_plots import draw_prerequisites
 from .timeline_plots import draw_timeline
-from ..inputs.features.locating import VIDEO_SUFFIXES
 from ..methods.following.follower import Follower, Report
 from ..methods.prerequisites.mistakes import Mistake, Mistakes
 

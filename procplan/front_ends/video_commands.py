@@ -13,12 +13,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..core.data import Procedure
+from ..core.endpoints import VIDEO_SUFFIXES
 from ..foundations.errors import InputError, escape_controls, log
 from ..foundations.writing import check_output
 from .options import saved_model
 from .spreadsheets import as_csv, check_is_new, write_csv
 from ..inputs.features.files import FEATURE_SUFFIXES
-from ..inputs.features.locating import VIDEO_SUFFIXES, files_in
+from ..inputs.features.locating import files_in
 from ..methods.following.follower import Follower, following_graph
 from ..methods.following.segmenting import segment
 

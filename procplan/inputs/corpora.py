@@ -80,7 +80,14 @@ def _observations(
     feature_rate: float | Sequence[float] | None,
     videos: str | Path | None,
     montage: bool,
+    pictures: str | Path | None,
+    encoder: str | None,
+    rate: float | None,
 ) -> Observations:
+    if encoder and not (videos or pictures):
+        raise InputError("--encoder turns --videos or --pictures into features. Give one of them too.")
+    if rate is not None and not videos:
+        raise InputError("--rate is the rows a second to make of --videos. For feature files, give --feature-rate.")
     if feature_rate is not None and not features:
         raise InputError("--feature-rate is the rows a second of --features. Give the features too.")
     if montage and not videos:
@@ -90,7 +97,11 @@ def _observations(
     if videos:
         from procplan.inputs.pictures.videos import VideoFolder
 
-        return VideoFolder(procedures, Path(videos).expanduser(), montage)
+        return VideoFolder(procedures, Path(videos).expanduser(), montage, encoder, rate)
+    if pictures:
+        from procplan.inputs.pictures.picture_folders import PictureFolder
+
+        return PictureFolder(procedures, Path(pictures).expanduser(), encoder)
     return TrueEndpoints()
 
 # %% ../../nbs/2_inputs/corpora.ipynb #793a9e97
@@ -107,6 +118,9 @@ def load_corpus(
     feature_rate: float | Sequence[float] | None = None,  # Their rows a second: one rate, or one for each folder
     videos: str | Path | None = None,  # Observe through a folder of videos
     montage: bool = False,  # With `videos`: nine frames of a step, and not one
+    pictures: str | Path | None = None,  # Observe through a picture a step: `<video>/<the step's index>.jpg`
+    encoder: str | None = None,  # With `videos` or `pictures`: the model that makes their rows; by default SigLIP
+    rate: float | None = None,  # With `videos`: rows a second; by default one
     simulated: bool = False,  # Observe through simulated features
     seed: int = 0,  # Of the splits that procplan draws, and of simulated features
     steps: str | Path = "auto",  # Group sentences into steps: "auto", "find", "none", or by a table in this file
@@ -115,8 +129,8 @@ def load_corpus(
     "Read procedures and attach their observations, which are the true endpoints as text by default."
     choices = Protocol.of(protocol)
     _check_grouping(choices, group, group_pattern)
-    if bool(features) + bool(videos) + simulated > 1:
-        raise InputError("Give one of features, videos and simulated, not several.")
+    if bool(features) + bool(videos) + bool(pictures) + simulated > 1:
+        raise InputError("Give one of features, videos, pictures and simulated, not several.")
 
     path = None if is_named(source) else _own_path(source)
     if path:
@@ -140,7 +154,7 @@ def load_corpus(
     if choices.split == "video":
         warn_of_duplicates(procedures)
 
-    observations = _observations(procedures, features, feature_rate, videos, montage)
+    observations = _observations(procedures, features, feature_rate, videos, montage, pictures, encoder, rate)
     if simulated:
         observations = SimulatedFeatures(procedures, seed)
 

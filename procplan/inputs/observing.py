@@ -6,22 +6,34 @@
 __all__ = ['observe']
 
 # %% ../../nbs/2_inputs/observing.ipynb #74232a39
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ..core.endpoints import Clip, Features, GivenEndpoint, Picture
+from ..core.endpoints import VIDEO_SUFFIXES, Clip, Features, Frames, GivenEndpoint, Picture
 from ..foundations.errors import InputError
 from .features.files import FEATURE_SUFFIXES, read_features
-from .features.locating import VIDEO_SUFFIXES
+from .pictures.encoders import Encoder
+from .pictures.encoding import clip_rows
 from .pictures.frames import load_picture
 
 # %% ../../nbs/2_inputs/observing.ipynb #1a03df72
+def _frames_rows(frames: Frames, encoder: Encoder) -> np.ndarray:  # (3, width), or (1, width)
+    count = len(frames.pictures)
+    if encoder.frames > 1:
+        spread = np.arange(encoder.frames) * count // encoder.frames
+        return np.array(list(encoder.encode([[frames.pictures[at] for at in spread]])))
+    chosen = np.arange(count - 3, count) if frames.is_goal else np.arange(3)
+    return encoder.encode_pictures(frames.pictures[at] for at in chosen.clip(0, count - 1))
+
+
 def observe(
-    value: GivenEndpoint,  # A path, a picture or an upload's bytes
+    value: GivenEndpoint,  # A path, a picture, an upload's bytes or frames
     is_goal: bool,
-    encoder: str | None = None,  # Turn pictures into features with this model
-    montage: bool = False,
+    trained_on: Mapping[str, Any],  # The model's record of its training
+    as_rows: bool = True,  # Encode pictures, if the record names an encoder
 ) -> Features | Picture:
     "Features or a picture, as a model takes them."
     if isinstance(value, str | Path):
@@ -30,10 +42,17 @@ def observe(
             raise InputError(f"There is no file {value}.")
         if path.suffix.lower() in FEATURE_SUFFIXES:
             return np.array(read_features(path))
+        montage = trained_on.get("corpus", {}).get("montage", False)
         value = Clip(path, is_goal, montage=montage) if path.suffix.lower() in VIDEO_SUFFIXES else path
-    picture = load_picture(value)
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim == 4):
+        if not len(value):
+            raise InputError(f"The {'goal' if is_goal else 'start'} has no frames.")
+        value = Frames(tuple(map(load_picture, value)), is_goal)
+    encoder = Encoder.of(trained_on) if as_rows else None
     if encoder is None:
-        return picture
-    from procplan.inputs.pictures.videos import encode_pictures
-
-    return encode_pictures([picture], encoder)
+        return load_picture(value)
+    if trained_on.get("within_steps") and isinstance(value, Frames):
+        return _frames_rows(value, encoder)
+    if trained_on.get("within_steps") and isinstance(value, Clip) and not value.montage:
+        return clip_rows(value, encoder)
+    return encoder.encode_pictures([load_picture(value)])

@@ -8,20 +8,35 @@ __all__ = ['rows_of']
 # %% ../../nbs/2_inputs/streams.ipynb #2227c497
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 
+from ..core.endpoints import VIDEO_SUFFIXES
 from ..foundations.errors import InputError
 from .features.files import FEATURE_SUFFIXES, read_features
-from .features.locating import VIDEO_SUFFIXES
 from .features.timing import a_row_a_second
 from .labels.records import stream_lines
 
 # %% ../../nbs/2_inputs/streams.ipynb #8585e4d3
-def _feature_rows(path: Path, width: int, rate: float) -> np.ndarray:
-    rows = np.atleast_2d(read_features(path))
+_Item = TypeVar("_Item")
+
+
+def _each_second(rows: Iterable[_Item], rate: float) -> Iterator[_Item]:
+    "The row that shows each second, as in `rows_around`."
+    second = 0
+    for number, row in enumerate(rows):
+        while (math.ceil if rate >= 1 else math.floor)(round(second * rate, 6)) == number:
+            yield row
+            second += 1
+
+
+def _feature_rows(path: Path, width: int, rate: float, key: str | None, columns: slice) -> np.ndarray:
+    rows = np.atleast_2d(read_features(path, key, or_only=True))
+    if columns != slice(None) and width not in rows.shape:  # the file as training found it
+        rows = rows[:, columns]
     if rows.shape[1] != width and rows.shape[0] == width:
         rows = rows.T
     if not rows.size:
@@ -31,13 +46,8 @@ def _feature_rows(path: Path, width: int, rate: float) -> np.ndarray:
     return rows if rate == 1 else a_row_a_second(rows, rate)
 
 
-def _text_rows(lines: Iterable[tuple[str, str]], width: int, rate: float) -> Iterator[np.ndarray]:
-    def row_of(second: int) -> int:  # as in `rows_around`
-        position = round(second * rate, 6)
-        return math.ceil(position) if rate >= 1 else math.floor(position)
-
-    second = 0
-    for number, (where, line) in enumerate(lines):
+def _text_rows(lines: Iterable[tuple[str, str]], width: int) -> Iterator[np.ndarray]:
+    for where, line in lines:
         words = re.split(r"[\s,;]+", line.strip("[],; \t"))
         try:
             row = np.array([float(word) for word in words], np.float32)
@@ -45,34 +55,46 @@ def _text_rows(lines: Iterable[tuple[str, str]], width: int, rate: float) -> Ite
             raise InputError(f"{where}: {error}. A row is {width} numbers, with no header.") from error
         if len(row) != width:
             raise InputError(f"{where} has {len(row)} numbers, and this model takes {width}. Use . for decimals.")
-        while row_of(second) == number:
-            yield row
-            second += 1
+        yield row
 
 
-def _video_rows(path: Path, encoder: str | None) -> Iterator[np.ndarray]:
+def _video_rows(path: Path, trained_on: Mapping[str, Any]) -> Iterator[np.ndarray]:
+    from procplan.inputs.pictures.encoders import Encoder
+    from procplan.inputs.pictures.encoding import row_count, video_rows
+    from procplan.inputs.pictures.frames import frames_every
+    from procplan.inputs.pictures.video_files import whole_length
+
+    encoder = Encoder.of(trained_on)
     if encoder is None:
         raise InputError(
             f"{path} is a video, and this model was trained on features from elsewhere. Give its features."
         )
-    from procplan.inputs.pictures.frames import every_second
-    from procplan.inputs.pictures.videos import encode_pictures
+    if not path.is_fifo():
+        numbers = _each_second(range(row_count(whole_length(path), encoder.rate)), encoder.rate)
+        return video_rows(path, list(numbers), encoder)
+    frames = frames_every(path, 1 / (encoder.rate * encoder.frames))
+    shots = zip(*[frames] * encoder.frames, strict=False)
+    return (next(encoder.encode([shot])) for shot in _each_second(shots, encoder.rate))
 
-    return (encode_pictures([frame], encoder)[0] for frame in every_second(path))
 
-
-def rows_of(path: Path, width: int, rate: float = 1, encoder: str | None = None) -> Iterator[np.ndarray]:
+def rows_of(
+    path: Path,
+    width: int,
+    rate: float = 1,  # Of a file of rows
+    trained_on: Mapping[str, Any] | None = None,  # The model's record, which says how training read its files
+) -> Iterator[np.ndarray]:
     "A row of features for each second."
     if not 1e-3 < rate < 1e6:
         raise InputError(f"The feature rate is {rate}. Give the rows a second, as a number above zero.")
     if str(path) != "-" and not path.is_file() and not path.is_fifo():
         raise InputError(f"There is no file {path}.")
     if path.suffix.lower() in VIDEO_SUFFIXES:
-        rows: Iterable[np.ndarray] = _video_rows(path, encoder)
+        rows: Iterable[np.ndarray] = _video_rows(path, trained_on or {})
     elif path.suffix.lower() in FEATURE_SUFFIXES:
-        rows = _feature_rows(path, width, rate)
+        choice = (trained_on or {}).get("array", {})
+        rows = _feature_rows(path, width, rate, choice.get("key"), slice(*choice.get("columns", [None])))
     else:
-        rows = _text_rows(stream_lines(path), width, rate)
+        rows = _each_second(_text_rows(stream_lines(path), width), rate)
     for second, row in enumerate(rows):
         if not np.isfinite(row).all():
             raise InputError(f"{path} holds NaN or infinity at second {second}.")

@@ -21,6 +21,7 @@ from ..core.endpoints import Kind
 from ..core.planners import Planner
 from ..core.plans import Plans
 from ..core.queries import Query, ResolvedQuery
+from ..foundations.devices import device, shared_map
 from ..foundations.embeddings import embed
 from ..foundations.errors import InputError
 from ..foundations.saved_format import State
@@ -29,7 +30,7 @@ from ..inputs.features.folders import as_observation
 from .query_batches import QueryBatch, stack_queries
 from .resuming import load_network, network_state
 from .tensors import INFERENCE_BATCH, WindowBatch, WindowTensors
-from .training import Objective, Recipe, device, fingerprint, seeded, shared_map, train
+from .training import Objective, Recipe, fingerprint, seeded, train
 
 # %% ../../nbs/3_learning/network_planners.ipynb #9f7d99d0
 @dataclass(frozen=True)

@@ -153,6 +153,9 @@ class Ensemble(Planner):
     def accepts(self) -> set[Kind]:
         return set.intersection(*(member.accepts for member in self.members))
 
+    def encoder_for(self, corpus: Corpus) -> str | None:
+        return self.members[0].encoder_for(corpus)
+
     def learn(self, corpus: Corpus) -> None:
         _train(self, corpus)
 
@@ -209,13 +212,17 @@ def _train(ensemble: Ensemble, corpus: Corpus) -> None:
 
 # %% ../../nbs/4_methods/ensemble.ipynb #8202f582
 def _ensemble_of(planners: Sequence[Planner], validation: Corpus, horizon: Horizons) -> Ensemble:
+    def seeing(planner: Planner) -> list[object]:
+        return [planner.source, *(planner.trained_on.get(key) or None for key in ("encoder", "within_steps"))]
+
     if len(planners) < 2:
         raise InputError("An ensemble needs two or more planners.")
     horizons = horizon_list(horizon)
     first = planners[0]
+    validation = first.as_seen(validation)
     for planner in planners:
         planner.require_fitted()
-        if planner.vocabulary.tasks != first.vocabulary.tasks or planner.source != first.source:
+        if planner.vocabulary.tasks != first.vocabulary.tasks or seeing(planner) != seeing(first):
             raise InputError(f"{planner.name} and {first.name} were fitted on different steps or observations.")
         windows = [window for length in horizons for window in validation.observed_windows(length)]
         overlap = Overlap.of(planner.trained_on, planner.protocol, planner.horizons).counts(validation, windows)

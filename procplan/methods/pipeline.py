@@ -64,6 +64,9 @@ class Pipeline(Planner):
     def accepts(self) -> set[Kind]:
         return {"text", self.perceiver.sees}
 
+    def encoder_for(self, corpus: Corpus) -> str | None:
+        return self.perceiver.encoder_for(corpus)
+
     def learn(self, corpus: Corpus) -> None:
         self.perceiver.fit_within(replace(self.run, part="perceiver"), corpus, self.horizons)
         self.horizons = self.horizons or self.perceiver.horizons

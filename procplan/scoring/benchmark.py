@@ -57,8 +57,9 @@ def load_folds(source: str, **options: Any) -> list[Corpus]:
         )
     if options.get("features"):
         options["features"] = _own_features(options["features"], folder.name)
-    if options.get("videos") and (Path(options["videos"]) / folder.name).is_dir():
-        options["videos"] = Path(options["videos"]) / folder.name
+    for kind in ("videos", "pictures"):
+        if options.get(kind) and (Path(options[kind]) / folder.name).is_dir():
+            options[kind] = Path(options[kind]) / folder.name
     return [load_corpus(source, **options)]
 
 # %% ../../nbs/5_scoring/benchmark.ipynb #c6112619

@@ -190,11 +190,12 @@ def evaluate(
         return scores
     if history:
         _require_ability(planner, corpus, "history")
-    corpus = planner.as_seen(corpus)
     if horizon is None and len(planner.horizons) != 1:
         raise InputError("Give the horizon to score at: --horizon.")
     if horizon is None:
         horizon = planner.horizons[0]
+    source = corpus.observations.source
+    corpus = planner.as_seen(corpus)
     observations = corpus.observations
     if planner.protocol.identity != corpus.protocol.identity:
         raise InputError(
@@ -215,9 +216,9 @@ def evaluate(
     if history:
         queries = [replace(query, history=_before(w, corpus)) for query, w in zip(queries, windows, strict=True)]
     truths = [Prediction((), w.steps, w.video, w.task) for w in windows]
-    scores = evaluate_queries(planner, queries, truths, corpus.protocol, observations.source)
+    scores = evaluate_queries(planner, queries, truths, corpus.protocol, source)
     scores.details = {"corpus": corpus.name} | scores.details | ({"history": "true"} if history else {})
-    if not all(map(observations.covers, corpus.procedures)):
+    if source == "pictures" or not all(map(observations.covers, corpus.procedures)):
         scores.details["windows_without_video"] = len(corpus.windows(horizon)) - len(windows)
     _state_overlap(scores, planner, corpus, windows)
     _state_words(scores, planner, corpus, words)

@@ -9,6 +9,7 @@ __all__ = ['FEATURE_SUFFIXES', 'read_features']
 import math
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -114,8 +115,13 @@ def _read_mat_73(path: Path, key: str | None) -> np.ndarray:
 def read_features(
     path: Path,
     key: str | None = None,  # The array's name, in a file with several
+    or_only: bool = False,  # A file with just one array needn't have that name
 ) -> np.ndarray:
     "The array in a feature file."
+    if key and or_only:
+        with suppress(InputError):
+            return read_features(path, key)
+        key = None
     path = Path(path)
     reader = {".npz": _read_npz, ".mat": _read_mat}.get(path.suffix.lower(), _read_npy)
     try:

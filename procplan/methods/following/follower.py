@@ -89,16 +89,16 @@ def seconds_of(
     if not isinstance(video, str | FilePath):
         return video
     rate = graph.reader.rate.item() if feature_rate is None else feature_rate
-    return rows_of(FilePath(video).expanduser(), graph.reader.width, rate, graph.trained_on.get("encoder"))
+    return rows_of(FilePath(video).expanduser(), graph.reader.width, rate, graph.trained_on)
 
 
-def as_row(value: Any, width: int, encoder: str | None) -> np.ndarray:  # (width,)
+def as_row(value: Any, width: int, trained_on: dict[str, Any]) -> np.ndarray:  # (width,)
     "Check a row of features, or make one of a picture."
     is_numbers = isinstance(value, list | tuple) or (hasattr(value, "shape") and len(value.shape) < 3)
-    if not is_numbers and encoder is None:
+    if not is_numbers and not trained_on.get("encoder"):
         raise InputError(f"This model was trained on features from elsewhere. Give rows of {width} numbers.")
     try:
-        row = np.asarray(value if is_numbers else observe(value, False, encoder), np.float32)
+        row = np.asarray(value if is_numbers else observe(value, False, trained_on), np.float32)
     except (TypeError, ValueError) as error:
         raise InputError(f"Can't read a row: {error}") from error
     if row.shape not in ((width,), (1, width)):
@@ -139,7 +139,7 @@ class Follower:
         "Take the next second, and make no report. A row that is refused changes nothing."
         reader = self.graph.reader
         assert reader
-        row = as_row(row, reader.width, self.graph.trained_on.get("encoder"))
+        row = as_row(row, reader.width, self.graph.trained_on)
         likelihoods = reader.likelihoods(row, self.graph.config.looks, self.graph.config.misread)
         for belief in self.beliefs.values():
             belief.update(likelihoods)

@@ -15,6 +15,7 @@ from ...core.data import Procedure
 from ...core.planners import Planner
 from ...core.segment_metrics import segments_of
 from ...foundations.errors import InputError, check_limit
+from ...foundations.progress import progress
 from .follower import following_graph, seconds_of
 from .frame_reader import STAGES, FrameReader
 from ..task_graph.posterior import TaskModel
@@ -114,7 +115,7 @@ def segment(
     graph = following_graph(planner)
     reader = graph.reader
     assert reader
-    rows = np.array(list(seconds_of(graph, video, feature_rate)), np.float32)
+    rows = np.array(list(progress(seconds_of(graph, video, feature_rate), "Seconds read")), np.float32)
     if rows.ndim != 2 or rows.shape[1] != reader.width or not len(rows) or not np.isfinite(rows).all():
         raise InputError(f"The rows have shape {rows.shape}. They must be (seconds, {reader.width}), and finite.")
     likelihoods = reader.likelihoods(rows, graph.config.looks, graph.config.misread)  # (seconds, steps + 1)

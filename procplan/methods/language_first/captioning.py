@@ -18,10 +18,10 @@ from ...core.data import Observations, Procedure, Window
 from ...core.endpoints import Endpoint, Reading, Text
 from ...core.perceivers import Perceiver, Role, read_each
 from ...core.queries import Query, ResolvedQuery
+from ...foundations.devices import device
 from ...foundations.embeddings import SENTENCE_MODEL, embed, pretrained
 from ...foundations.settings import Settings
 from ...inputs.pictures.frames import load_picture
-from ...learning.training import device
 
 # %% ../../../nbs/4_methods/language_first/captioning.ipynb #8baed937
 _TEMPERATURE = 0.1  # cosines lie between -1 and 1, so their plain softmax would be nearly flat

@@ -29,12 +29,13 @@ from ...core.endpoints import OPEN, Step
 from ...core.planners import Planner
 from ...core.plans import Plan, Plans
 from ...core.queries import Query, ResolvedQuery, Steps
+from ...foundations.devices import device, shared_map
 from ...foundations.embeddings import SENTENCE_MODEL, pretrained
 from ...foundations.errors import InputError
 from ...foundations.saved_format import State
 from ...foundations.settings import within
 from ...learning.bundles import bundle, unbundle
-from ...learning.training import Recipe, device, fingerprint, seeded, shared_map, train
+from ...learning.training import Recipe, fingerprint, seeded, train
 from procplan.methods.language_first.beam_search import (
     Found,
     Request,

@@ -20,6 +20,7 @@ from ...core.data import Corpus, Window
 from ...core.endpoints import Endpoint, Reading, kind_of
 from ...core.perceivers import Perceiver
 from ...core.queries import ResolvedQuery
+from ...foundations.devices import device, shared_map
 from ...foundations.embeddings import SENTENCE_MODEL, embed, pretrained
 from ...foundations.errors import InputError
 from ...foundations.matching import as_words
@@ -30,7 +31,7 @@ from ...learning.bundles import bundle, unbundle
 from ...learning.network_planners import Budget
 from ...learning.resuming import load_network, network_state
 from ...learning.tensors import WindowTensors, training_windows
-from ...learning.training import Objective, Recipe, device, fingerprint, seeded, shared_map, train
+from ...learning.training import Objective, Recipe, fingerprint, seeded, train
 from procplan.methods.language_first.retrieval_network import (
     BlipFusion,
     FeatureFusion,

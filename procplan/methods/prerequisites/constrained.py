@@ -11,12 +11,11 @@ from pathlib import Path
 
 from ...core.data import Corpus
 from ...core.endpoints import Kind
-from ...core.models import Horizons, from_state
+from ...core.models import from_state
 from ...core.perceivers import Perceiver
 from ...core.planners import Planner
 from ...core.plans import Plans
 from ...core.queries import Query, ResolvedQuery, check_constraints
-from ...core.runs import Run
 from ...foundations.errors import InputError
 from ...foundations.saved_format import State
 from ..pipeline import graph_of
@@ -52,8 +51,8 @@ class Constrained(Planner):
                 setattr(self, name, getattr(self.planner, name))
             self._join()
 
-    def fit_within(self, run: Run, corpus: Corpus, horizon: Horizons) -> None:
-        super().fit_within(run, self.as_seen(corpus), horizon)
+    def encoder_for(self, corpus: Corpus) -> str | None:
+        return self.planner.encoder_for(corpus)
 
     def _join(self) -> None:
         self.uses_task = self.planner.uses_task
@@ -69,9 +68,6 @@ class Constrained(Planner):
     @property
     def eyes(self) -> Perceiver | None:
         return self.planner.eyes
-
-    def as_seen(self, corpus: Corpus) -> Corpus:
-        return self.planner.as_seen(corpus)
 
     def learn(self, corpus: Corpus) -> None:
         bind_graphs(self._given, self.vocabulary, warn=False)  # a bad graph is refused before any training

@@ -11,12 +11,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 
-from ...core.data import Corpus
+from ...core.data import IMAGE_MODEL, Corpus
 from ...core.endpoints import Step
-from ...core.models import Horizons
 from ...core.plans import Plan, Plans
 from ...core.queries import Query, ResolvedQuery, TextQuery
-from ...core.runs import Run
 from ...foundations.errors import LIMITS, InputError
 from ...foundations.saved_format import State
 from ...foundations.settings import within
@@ -58,7 +56,7 @@ class TaskGraphConfig(GraphConfig):
     prerequisites: bool = True
     looks: float = within(4.0, 0.01)  # in following: the independent looks that a typical step's seconds amount to
     misread: float = within(0.05, 1e-6, 1)  # and the share of each second's reading that is doubted
-    encoder: str = "google/siglip-base-patch16-224"  # turns `--videos` into features
+    encoder: str = IMAGE_MODEL  # turns pixels into features, unless the corpus names an encoder
 
 
 class TaskGraph(CountingPlanner):
@@ -69,7 +67,6 @@ class TaskGraph(CountingPlanner):
     former_defaults = {"prerequisites": False}
     spare_plans = 60
     adjustable = ("noise", "prerequisites", "looks", "misread")
-    learns_from = ("text", "features", "simulated", "videos")
     abilities = frozenset(
         {"done", "include", "avoid", "uncertain", "no horizon", "open ends", "history", "next", "steps"}
     )
@@ -84,16 +81,8 @@ class TaskGraph(CountingPlanner):
     def takes_new_names(self, query: Query) -> bool:
         return bool(query.steps)
 
-    def as_seen(self, corpus: Corpus) -> Corpus:
-        if corpus.observations.source != "videos":
-            return corpus
-        from procplan.inputs.pictures.encoding import with_encoded_videos
-
-        return with_encoded_videos(corpus, self.trained_on.get("encoder") or self.config.encoder)
-
-    def fit_within(self, run: Run, corpus: Corpus, horizon: Horizons) -> None:
-        self.trained_on = {}
-        super().fit_within(run, self.as_seen(corpus), horizon)
+    def encoder_for(self, corpus: Corpus) -> str:
+        return corpus.observations.encoder or self.config.encoder
 
     @property
     def reader(self) -> FrameReader | None:
