@@ -128,10 +128,12 @@ website:
           - 3_learning/step_classifiers.ipynb
           - 3_learning/training.ipynb
           - 3_learning/tracking.ipynb
+          - 3_learning/precision.ipynb
           - 3_learning/resuming.ipynb
           - 3_learning/tensors.ipynb
           - 3_learning/noise.ipynb
           - 3_learning/conditions.ipynb
+          - 3_learning/probing.ipynb
           - 3_learning/query_batches.ipynb
           - 3_learning/ranking.ipynb
           - 3_learning/transitions.ipynb
@@ -162,6 +164,7 @@ website:
               - 4_methods/language_first/scorers.ipynb
               - 4_methods/language_first/beam_search.ipynb
               - 4_methods/language_first/causal_writing.ipynb
+              - 4_methods/language_first/memory.ipynb
               - 4_methods/language_first/projection.ipynb
               - 4_methods/language_first/readings.ipynb
               - 4_methods/language_first/lm_planner.ipynb
@@ -231,6 +234,7 @@ website:
           - 4_methods/ensemble.ipynb
           - 4_methods/pipeline.ipynb
           - 4_methods/probe.ipynb
+          - 4_methods/discriminant.ipynb
           - 4_methods/zero_shot.ipynb
           - 4_methods/baselines.ipynb
       - section: Scoring
@@ -286,6 +290,7 @@ website:
           - 7_front_ends/sub_chain_plots.ipynb
           - 7_front_ends/explorer.ipynb
           - 7_front_ends/plots.ipynb
+          - 7_front_ends/prediction_plots.ipynb
           - 7_front_ends/graph_plots.ipynb
           - 7_front_ends/timeline_plots.ipynb
           - 7_front_ends/scrubber.ipynb

@@ -4,12 +4,13 @@
 
 # %% auto #0
 __all__ = ['Corpus', 'CountTable', 'DiffusionPlanner', 'DoubleRetrieval', 'Ensemble', 'FirstOrderChain', 'InputError',
-           'LMPlanner', 'LanguageFirst', 'Constrained', 'Prerequisites', 'StepGraph', 'Follower', 'segment',
-           'evaluate_segments', 'StepGroups', 'StepClassifier', 'NetworkConfig', 'PaperTable', 'break_down',
-           'look_inside', 'LinearProbe', 'NearestNeighbour', 'NetworkPlanner', 'Perceiver', 'Pipeline', 'Plan',
-           'Planner', 'Plans', 'Prediction', 'Procedure', 'Protocol', 'Query', 'RandomPlanner', 'ResolvedQuery',
-           'Scores', 'SkipPlan', 'TaskGraph', 'ViterbiPlanner', 'Window', 'WindowObjective', 'ZeroShot',
-           'check_planner', 'compare', 'describe', 'evaluate', 'load_corpus', 'load_planner', 'register', 'score']
+           'LMPlanner', 'LanguageFirst', 'Constrained', 'Prerequisites', 'StepGraph', 'Encoder', 'draw_errors',
+           'draw_prediction', 'Follower', 'segment', 'evaluate_segments', 'StepGroups', 'StepClassifier',
+           'NetworkConfig', 'PaperTable', 'break_down', 'look_inside', 'LinearProbe', 'NearestNeighbour',
+           'NetworkPlanner', 'Perceiver', 'Pipeline', 'Plan', 'Planner', 'Plans', 'Prediction', 'Procedure', 'Protocol',
+           'Query', 'RandomPlanner', 'ResolvedQuery', 'Scores', 'SkipPlan', 'TaskGraph', 'ViterbiPlanner', 'Window',
+           'WindowObjective', 'ZeroShot', 'check_planner', 'compare', 'describe', 'evaluate', 'load_corpus',
+           'load_planner', 'register', 'score']
 
 # %% ../nbs/package.ipynb #d9e50799
 import importlib
@@ -26,7 +27,9 @@ if TYPE_CHECKING:
     from procplan.foundations.errors import InputError
     from procplan.foundations.registry import register
     from procplan.front_ends.inside import look_inside
+    from procplan.front_ends.prediction_plots import draw_errors, draw_prediction
     from procplan.inputs.corpora import describe, load_corpus
+    from procplan.inputs.pictures.encoders import Encoder
     from procplan.learning.network_planners import NetworkConfig, NetworkPlanner, WindowObjective
     from procplan.learning.step_classifiers import StepClassifier
     from procplan.methods.baselines import CountTable, FirstOrderChain, NearestNeighbour, RandomPlanner
@@ -57,7 +60,7 @@ if TYPE_CHECKING:
 _all_ = [
     "Corpus", "CountTable", "DiffusionPlanner", "DoubleRetrieval", "Ensemble", "FirstOrderChain", "InputError",
     "LMPlanner", "LanguageFirst", "Constrained", "Prerequisites", "StepGraph",
-    "Follower", "segment", "evaluate_segments",
+    "Encoder", "draw_errors", "draw_prediction", "Follower", "segment", "evaluate_segments",
     "StepGroups", "StepClassifier", "NetworkConfig", "PaperTable", "break_down", "look_inside",
     "LinearProbe", "NearestNeighbour", "NetworkPlanner", "Perceiver", "Pipeline", "Plan", "Planner", "Plans",
     "Prediction", "Procedure", "Protocol", "Query", "RandomPlanner", "ResolvedQuery", "Scores", "SkipPlan", "TaskGraph",
@@ -79,6 +82,8 @@ _HOMES = {
     "learning.step_classifiers": "StepClassifier",
     "methods.free_text.step_groups": "StepGroups",
     "front_ends.inside": "look_inside",
+    "front_ends.prediction_plots": "draw_errors draw_prediction",
+    "inputs.pictures.encoders": "Encoder",
     "scoring.breakdown": "break_down",
     "scoring.paper_tables": "PaperTable",
     "methods.baselines": "CountTable FirstOrderChain NearestNeighbour RandomPlanner",

@@ -82,7 +82,7 @@ def test_the_peers_have_their_authors_settings():
     assert holds(diffusion, width=256, blocks=2, levels=200, end_weight=10, average=0.995, lr=5e-4, weight_decay=0)
     assert holds(viterbi, width=128, dropout=0.2, epochs=500, lr=9e-4, schedule="stairs", language_loss=True)
     for config in (diffusion, viterbi):
-        assert holds(config, batch_size=256, loss="squared", task_name=False, blend=0, swap=0, noise=0)
+        assert holds(config, batch_size=256, loss="squared", use_task=False, blend=0, swap=0, noise=0)
 
 
 def test_language_first_has_the_papers_appendix():

@@ -27,7 +27,7 @@ def test_two_processes_train_and_score_as_one(cli, tea, bart, tmp_path):
     shared = "--horizon 3 --epochs 3 --set batch_size=5 --set optimizer=sgd --set lr=0.02 --set validation=0.2"
     methods = {
         "skip-plan": f"{tea.flags} --set noise=0 --set swap=0",
-        "viterbi": f"{tea.flags} --set noise=0 --set swap=0 --set task_name=false",
+        "viterbi": f"{tea.flags} --set noise=0 --set swap=0 --set use_task=false",
         "lm": f"--data {tea.table} --set model={bart}",
         "retrieval": f"{tea.flags} --set noise=0",
         "language-first": f"{tea.flags} --set noise=0 --set model={bart}",

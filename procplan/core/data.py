@@ -70,7 +70,7 @@ class Protocol(Settings):
     short: Literal["skip", "pad"] = "skip"
     identity: Literal["name", "task"] = "name"
     positions: Literal["all", "middle"] = "all"
-    miou: Literal["plan", "batch", "bitwise"] = "plan"
+    miou: Literal["plan", "batch", "bitwise", "hits"] = "plan"
 
     def to_dict(self) -> dict[str, str]:
         "The choices that a signature, a result's key and a saved model state."

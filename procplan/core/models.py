@@ -16,6 +16,7 @@ import msgspec
 
 from .attributes import CannotSave, decode, encode
 from .data import IMAGE_MODEL, Corpus, Protocol, check_horizon
+from .endpoints import Kind
 from .overlap import training_record
 from .repetition import Grouping, groups_for
 from .runs import Run, checkpoints_of, fingerprint, finished_run, is_main_process
@@ -38,6 +39,7 @@ class Model:
     Config: ClassVar[type[Settings]] = Settings
     presets: ClassVar[dict[str, dict[str, Any]]] = {}
     former_defaults: ClassVar[dict[str, Any]] = {}
+    renamed: ClassVar[dict[str, str]] = {}  # a setting's name in an earlier release, and its name now
     adjustable: ClassVar[tuple[str, ...]] = ()  # the settings that may change after training
     learns_from: ClassVar[tuple[str, ...]] = ("text", "features", "simulated", "videos", "pictures")
 
@@ -53,6 +55,7 @@ class Model:
     def __init__(self, preset: str | None = None, **settings: object) -> None:
         if preset is not None and preset not in self.presets:
             raise UnknownSetting(f"{self.name} has no preset '{preset}'. It has: {', '.join(self.presets) or 'none'}.")
+        settings = {self.renamed.get(name, name): value for name, value in settings.items()}
         self.config = self.Config.of(self.presets.get(preset or "", {}) | settings)
         self.trained_on: dict[str, Any] = {}
         self.report: dict[str, Any] = {}  # how training went
@@ -101,6 +104,20 @@ class Model:
     def needs_steps(self) -> bool:
         "Whether free text is grouped into steps before this model learns from it."
         return True
+
+    @property
+    def accepts(self) -> set[Kind]:
+        "The kinds of endpoint that it takes."
+        return {"text"}
+
+    def as_seen(self, corpus: Corpus) -> Corpus:
+        "A corpus with its observations as this fitted model takes them."
+        if not corpus.has_pixels or "pictures" in self.accepts or "features" not in self.accepts:
+            return corpus
+        record = self.trained_on
+        if not record.get("encoder"):
+            raise InputError(f"This {self.name} model was trained on features from elsewhere. Give such --features.")
+        return corpus.encoded(record["encoder"], record.get("rate"), record.get("within_steps", False))
 
     def learn(self, corpus: Corpus) -> None:
         "Do the method's own learning."
@@ -152,12 +169,12 @@ def horizon_list(horizon: Horizons) -> list[int]:
 
 def _as_the_run_began(model: Model, run: Run) -> Settings:
     "The model's settings, with the former defaults if it resumes a checkpoint that is older than one of them."
-    known_then = run.settings_at_start() if model.former_defaults else set()
-    recorded_now = model.former_defaults.keys() - {"epochs"}  # a checkpoint leaves them out, so that they may grow
-    if not known_then or recorded_now <= known_then:
+    known_then = run.settings_at_start() if model.former_defaults else {}
+    changed = model.former_defaults.keys() - {"epochs"}  # a checkpoint leaves them out, so that they may grow
+    if not known_then or changed <= known_then.keys():
         return model.config
     settings, defaults = asdict(model.config), asdict(model.Config())
-    former = {name: value for name, value in model.former_defaults.items() if settings[name] == defaults[name]}
+    former = {name: (model.former_defaults | known_then)[name] for name in changed if settings[name] == defaults[name]}
     return model.Config.of(settings | former)
 
 

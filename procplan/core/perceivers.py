@@ -25,6 +25,10 @@ class Perceiver(Model, ABC):
     uses_task: bool = False
     uses_horizon: bool = False
 
+    @property
+    def accepts(self) -> set[Kind]:
+        return {self.sees}
+
     @abstractmethod
     def perceive(self, queries: Sequence[ResolvedQuery]) -> Sequence[tuple[Text, Text]]:
         "For each query, the weight of each step as the first and as the last."

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .data import Corpus
-from .endpoints import OPEN, GivenEndpoint, Kind, best_guess, kind_of, names_file
+from .endpoints import OPEN, GivenEndpoint, best_guess, kind_of, names_file
 from .models import Model, load_planner
 from .perceivers import Perceiver
 from .plans import Plan, Plans
@@ -32,10 +32,7 @@ class Planner(Model, ABC):
     abilities: frozenset[str] = frozenset()
     spare_plans: int = 0  # in free text: how many of its best plans the wording may choose among; 0 keeps its order
 
-    @property
-    def accepts(self) -> set[Kind]:
-        "The kinds of endpoint that it takes."
-        return {"text"}
+    scored_positions: Sequence[int] = ()  # from 0, if it has learned only some of a plan's
 
     @abstractmethod
     def answer(self, query: ResolvedQuery) -> Iterable[Plan]:
@@ -50,15 +47,6 @@ class Planner(Model, ABC):
         "The part that reads the endpoints, if that is a part of its own."
         perceiver = getattr(self, "perceiver", None)
         return perceiver if isinstance(perceiver, Perceiver) else None
-
-    def as_seen(self, corpus: Corpus) -> Corpus:
-        "A corpus with its observations as this planner takes them."
-        if not corpus.has_pixels or "pictures" in self.accepts or "features" not in self.accepts:
-            return corpus
-        record = self.trained_on
-        if not record.get("encoder"):
-            raise InputError(f"This {self.name} model was trained on features from elsewhere. Give such --features.")
-        return corpus.encoded(record["encoder"], record.get("rate"), record.get("within_steps", False))
 
     def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float] | None:
         "The probability of each given plan, where the method can say."

@@ -11,14 +11,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from .endpoints import OPEN, Clip, Endpoint, Text, kind_of
+from .endpoints import OPEN, Clip, Endpoint, Frames, Text, kind_of
 from .perceivers import Perceiver, Role
 from .plans import Plans
 from .queries import Query, ResolvedQuery
 
 # %% ../../nbs/1_core/recognition.ipynb #262fd967
 def _is_same(start: Endpoint, goal: Endpoint) -> bool:
-    if isinstance(start, Clip) or isinstance(goal, Clip) or kind_of(start) != kind_of(goal):
+    if isinstance(start, Clip | Frames) or isinstance(goal, Clip | Frames) or kind_of(start) != kind_of(goal):
         return False
     return np.array_equal(np.asarray(start), np.asarray(goal))
 

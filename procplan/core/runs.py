@@ -32,15 +32,15 @@ class Run:
         name = f"checkpoint-{self.part}" if self.part else "checkpoint"
         return Path(self.folder or "") / f"{name}.safetensors"
 
-    def settings_at_start(self) -> set[str]:
+    def settings_at_start(self) -> dict[str, object]:
         "The settings that there were when the checkpoint to resume from was written; none if there is no such one."
         if not (self.folder and self.resume):
-            return set()
+            return {}
         try:
             with safe_open(self.checkpoint, "np") as file:
-                return set(json.loads(file.metadata()["run"])["identity"])
+                return dict(json.loads(file.metadata()["run"])["identity"])
         except (OSError, SafetensorError, ValueError, LookupError, TypeError):
-            return set()  # the training loop says what is wrong with it
+            return {}  # the training loop says what is wrong with it
 
 
 def checkpoints_of(folder: Path, settings: Mapping[str, object]) -> list[Path]:
@@ -79,7 +79,7 @@ def finished_run(folder: Path, run: Fingerprint) -> State | None:
     earlier = state.facts["trained_on"].get("run")
     if earlier is None:
         return None
-    changed = [name for name in earlier if run.get(name) != earlier[name] and _changes_the_model(name)]
+    changed = [name for name in earlier if run.get(name, earlier[name]) != earlier[name] and _changes_the_model(name)]
     conflicts = [name for name in changed if not name.endswith("epochs")]
     if conflicts:
         raise InputError(f"Can't resume {folder}: it began with another {', '.join(conflicts)}. Use a new folder.")

@@ -191,7 +191,7 @@ def retrieval(lab: Lab) -> None:
         (salads, "no language loss", {"language_loss": False}),
         (niv, "double retrieval", {}),
         (niv, "independent", {"joint": False}),
-        (niv, "no task name", {"task_name": False}),
+        (niv, "no task name", {"use_task": False}),
     ]
     for seed, (folds, variant, switch) in lab.some(list(product(SEEDS, trials))):
         settings = switch | {"seed": seed} | ({"epochs": 1} if lab.quick else {})

@@ -20,7 +20,7 @@ from ..foundations.errors import InputError, escape_controls, log, require
 from ..foundations.saved_format import check_destination
 from ..foundations.writing import check_writable
 from .graph_commands import run_check, run_graph  # noqa: F401
-from .options import corpus_of, given, new_model, saved_model, say, training_part
+from .options import corpus_of, given, new_model, require_planner, saved_model, say, training_part
 from .plan_command import run_plan  # noqa: F401
 from .scoring_commands import run_benchmark, run_evaluate, run_score, scored_part  # noqa: F401
 from .steps_command import run_steps  # noqa: F401
@@ -119,7 +119,7 @@ def run_serve(args: Namespace) -> None:
     require("uvicorn", "starlette uvicorn", "serve")
     from procplan.front_ends.server import serve
 
-    serve(saved_model(args), args.host, args.port)
+    serve(require_planner(saved_model(args)), args.host, args.port)
 
 
 def run_demo(args: Namespace) -> None:

@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['DATA_FLAGS', 'say', 'given', 'warn_unused', 'protocol_options', 'corpus_options', 'corpus_of', 'folds_of',
-           'training_part', 'settings_of', 'new_model', 'within_graph', 'saved_model', 'check_outputs']
+           'training_part', 'settings_of', 'new_model', 'within_graph', 'require_planner', 'saved_model',
+           'check_outputs']
 
 # %% ../../nbs/7_front_ends/options.ipynb #4aec1099
 from argparse import Namespace
@@ -16,6 +17,7 @@ from typing import Any
 from ..core.data import Corpus, Protocol
 from ..core.endpoints import VIDEO_SUFFIXES, names_file
 from ..core.models import Model, load_planner
+from ..core.perceivers import Perceiver
 from ..core.runs import is_main_process
 from ..foundations.errors import InputError, log
 from ..foundations.saved_format import MANIFEST
@@ -154,7 +156,16 @@ def new_model(
 
 def within_graph(planner: Any, args: Namespace) -> Any:
     "The planner, held to `--graph` if there is one."
-    return Constrained(planner, args.graph) if args.graph else planner
+    return Constrained(require_planner(planner), args.graph) if args.graph else planner
+
+
+def require_planner(model: Any) -> Any:
+    "The model, unless it only perceives."
+    if isinstance(model, Perceiver):
+        raise InputError(
+            f"{model.name} only names the first and last step. `evaluate` scores it; to plan, use retrieval."
+        )
+    return model
 
 
 def saved_model(args: Namespace) -> Any:

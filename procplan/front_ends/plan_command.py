@@ -25,6 +25,7 @@ from procplan.front_ends.options import (
     corpus_of,
     given,
     new_model,
+    require_planner,
     saved_model,
     say,
     training_part,
@@ -41,18 +42,27 @@ from ..scoring.exchange import QueryReader
 _INSIGHTS = ("explain", "draw", "marginals", "samples")
 
 
-def _planner(args: Namespace) -> Any:
+def _shows_pixels(*ends: object) -> bool:
+    return any(
+        isinstance(end, list) or (names_file(end) and not str(end).lower().endswith(FEATURE_SUFFIXES)) for end in ends
+    )
+
+
+def _needs_zero_shot(args: Namespace, *ends: object) -> bool:
+    "Whether there are pictures to read, and nothing to learn that from."
+    return _shows_pixels(*ends) and not given(args, "model", "method", "features", "videos", "pictures")
+
+
+def _planner(args: Namespace, zero_shot: bool) -> Any:
     if args.model:
         warn_unused(args, ("data", *DATA_FLAGS, "split", "split_seed"), "a saved model plans without its data")
-        return saved_model(args)
+        return require_planner(saved_model(args))
     if args.graph and not args.data and not args.method:
         return Constrained(None, args.graph)
-    files = [end for end in (args.start, args.goal) if names_file(end)]
-    has_pictures = any(not file.lower().endswith(FEATURE_SUFFIXES) for file in files)
-    method = args.method or ("zero-shot" if has_pictures and not args.features else "task-graph")
+    method = args.method or ("zero-shot" if zero_shot else "task-graph")
     corpus = cache(partial(corpus_of, args))
     planner = new_model(method, Namespace(**vars(args) | {"seed": 0}), lambda: [corpus()], args.horizon)()
-    return planner.fit(training_part(corpus(), args.split), args.horizon)
+    return require_planner(planner).fit(training_part(corpus(), args.split), args.horizon)
 
 
 def _reasons(planner: Planner, plan: Plan) -> list[dict[str, Any]]:
@@ -128,15 +138,22 @@ def _plan_file(args: Namespace, options: dict[str, Any]) -> None:
     warn_unused(args, ("inside",), "it is for one plan, with --start and --goal")
     batches = json_batches(args.queries)
     reader = QueryReader(**options)
-    planner = _planner(args)
+    planners = cache(partial(_planner, args))
+    planners(False)  # before any line is waited for
     for batch in batches:
         if not batch:
             log.warning(f"{args.queries} holds no queries.")
         queries = [reader.read(where, value)[0] for where, value in batch]
-        answers = iter(planner.plan_all(query for query in queries if isinstance(query, Query)))
-        for query in queries:
-            plans = next(answers) if isinstance(query, Query) else Plans(error=str(query))
-            say(json.dumps(plans.to_dict()))
+        answers = {at: Plans(error=str(query)) for at, query in enumerate(queries) if not isinstance(query, Query)}
+        for zero_shot in (False, True):
+            own = {
+                at: query
+                for at, query in enumerate(queries)
+                if isinstance(query, Query) and _needs_zero_shot(args, query.start, query.goal) == zero_shot
+            }
+            answers |= dict(zip(own, planners(zero_shot).plan_all(own.values()), strict=True)) if own else {}
+        for at in sorted(answers):
+            say(json.dumps(answers[at].to_dict()))
         sys.stdout.flush()
 
 
@@ -166,7 +183,7 @@ def run_plan(args: Namespace) -> None:
     if args.queries:
         return _plan_file(args, options)
     check_outputs(args)
-    planner = _planner(args)
+    planner = _planner(args, _needs_zero_shot(args, args.start, args.goal))
     plans = planner.plan(args.start, args.goal, **options)
     if args.inside:
         return _look_inside(planner, plans, args, options)

@@ -31,6 +31,7 @@ from procplan.front_ends.options import (
     given,
     new_model,
     protocol_options,
+    require_planner,
     saved_model,
     say,
     settings_of,
@@ -78,6 +79,7 @@ def _score_endpoints(args: Namespace) -> Scores:
         unused = ("data", *DATA_FLAGS, "horizon", "split_seed")
         warn_unused(args, unused, "the file of endpoints has all that a saved model is scored on")
     planner = saved_model(args) if args.model else _fitted_pairs(args)[0][0]
+    require_planner(planner)
     asked = protocol_options(args)
     scoring = {key: asked[key] for key in ("positions", "miou") if key in asked}
     if any(value != getattr(planner.protocol, key) for key, value in asked.items() if key not in scoring):

@@ -7,11 +7,14 @@ __all__ = ['Service']
 
 # %% ../../nbs/7_front_ends/service.ipynb #3dd96e70
 import base64
+import os
 import secrets
 from collections import OrderedDict
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -34,7 +37,9 @@ def _is_observation(value: Json) -> bool:
 
 
 def _observation(value: Json) -> GivenEndpoint:
-    "A picture's bytes, or features."
+    "A picture's bytes, a list of those, or features."
+    if isinstance(value, list) and value and all(isinstance(frame, str) for frame in value):
+        return list(map(_observation, value))
     advice = 'An observation is a list of numbers, a list of such rows, or "data:image/jpeg;base64,...".'
     try:
         if isinstance(value, list):
@@ -50,6 +55,15 @@ def _observation(value: Json) -> GivenEndpoint:
     if picture.startswith(_POSTSCRIPT):
         raise InputError("The server doesn't read PostScript. Save the picture as JPEG or PNG.")
     return picture
+
+
+def _observation_or_clip(value: Json, scratch: Path) -> GivenEndpoint:
+    "A clip is read by seeking in it, so it is put in a file."
+    observation = _observation(value)
+    if not (isinstance(observation, bytes) and value.startswith("data:video/")):
+        return observation
+    scratch.write_bytes(observation)
+    return scratch
 
 
 def _refuse_files(query: Query, planner: Planner) -> None:
@@ -85,16 +99,19 @@ class Service:
     def plan(self, request: Json) -> Record:
         "A line of `plan --queries`."
         record = as_record(request, "The request")
-        observed = {role: _observation(record[role]) for role in ("start", "goal") if _is_observation(record.get(role))}
+        roles = [role for role in ("start", "goal") if _is_observation(record.get(role))]
         reader = QueryReader()
         unknown = sorted(record.keys() - reader.met)
         if unknown:  # a caller sees no warning, and a misspelt goal would get a confident plan for something else
             raise InputError(f"A query has no {unknown[0]!r}. It has: {', '.join(sorted(reader.met))}.")
-        query, _ = reader.read("The request", record | dict.fromkeys(observed, "an observation"))
+        query, _ = reader.read("The request", record | dict.fromkeys(roles, "an observation"))
         if isinstance(query, InputError):
             raise query
         _refuse_files(query, self.planner)
-        [plans] = self.planner.plan_all([replace(query, **observed)])  # type: ignore[arg-type]
+        with TemporaryDirectory() as folder:
+            observed = {role: _observation_or_clip(record[role], Path(folder, f"{role}.mp4")) for role in roles}
+            [plans] = self.planner.plan_all([replace(query, **observed)])  # type: ignore[arg-type]
+        plans.error = plans.error and plans.error.replace(f"{folder}{os.sep}", "the ")
         return plans.to_dict()
 
     def check(self, request: Json) -> Record:
@@ -122,7 +139,7 @@ class Service:
 
         graph = follower.graph
         assert graph.reader
-        seen = [as_row(_observation(row), graph.reader.width, graph.trained_on.get("encoder")) for row in rows]
+        seen = [as_row(_observation(row), graph.reader.width, graph.trained_on) for row in rows]
         self.followers[session] = follower
         self.followers.move_to_end(session)
         if len(self.followers) > _MOST_SESSIONS:

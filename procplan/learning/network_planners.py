@@ -9,12 +9,13 @@ __all__ = ['DEFAULT_HORIZON', 'NetworkConfig', 'Budget', 'WindowObjective', 'Net
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..core.data import Corpus
 from ..core.endpoints import Kind
@@ -27,6 +28,7 @@ from ..foundations.errors import InputError
 from ..foundations.saved_format import State
 from ..foundations.settings import Settings, within
 from ..inputs.features.folders import as_observation
+from .conditions import steps_by_task, within_task
 from .query_batches import QueryBatch, stack_queries
 from .resuming import load_network, network_state
 from .tensors import INFERENCE_BATCH, WindowBatch, WindowTensors
@@ -42,6 +44,7 @@ class NetworkConfig(Recipe):
     swap: float = within(0.0, 0, 1)
     _: KW_ONLY
     noise: float = within(0.0, 0, 0.9)
+    use_task: bool = False  # a query's task is read, and its plan keeps to that task's steps
 
 # %% ../../nbs/3_learning/network_planners.ipynb #1e890e3f
 @dataclass(frozen=True)
@@ -143,7 +146,6 @@ class NetworkPlanner(Planner):
     Config: ClassVar[type[Settings]] = NetworkConfig
     learns_from: ClassVar[tuple[str, ...]] = ("text", "features", "simulated")
     shortest_horizon: ClassVar[int] = 2
-    uses_task = False
 
     config: NetworkConfig
     network: nn.Module
@@ -167,6 +169,14 @@ class NetworkPlanner(Planner):
     def config_for(self, corpus: Corpus, windows: int) -> NetworkConfig:
         "The settings for training on this many windows of `corpus`."
         return self.config
+
+    @property
+    def uses_task(self) -> bool:  # type: ignore[override]
+        return vars(self).get("uses_task", self.config.use_task)
+
+    @uses_task.setter
+    def uses_task(self, value: bool) -> None:
+        vars(self)["uses_task"] = value
 
     @property
     def horizon(self) -> int:
@@ -196,7 +206,11 @@ class NetworkPlanner(Planner):
 
     def query_batch(self, queries: Sequence[Query]) -> QueryBatch:
         "These queries as tensors."
-        return stack_queries(queries, _observations(self, queries), self.horizon, self.vocabulary, device())
+        batch = stack_queries(queries, _observations(self, queries), self.horizon, self.vocabulary, device())
+        if not self.config.use_task:
+            return batch
+        has_step = F.pad(steps_by_task(self.vocabulary), (0, 0, 0, 1), value=True)  # `NO_TASK` picks the last row
+        return replace(batch, allowed=within_task(batch.allowed, has_step.to(device())[batch.task]))
 
     def answer(self, query: ResolvedQuery) -> Plans:
         return _answer_in_batches(self, [query])[0]

@@ -95,7 +95,7 @@ def _differences(saved: Identity, current: Identity) -> list[str]:
             return bool(_differences(old, new))
         return old != new
 
-    return [key for key, value in saved.items() if differs(value, current.get(key))]
+    return [key for key, value in saved.items() if differs(value, current.get(key, value))]
 
 
 def _facts(path: Path) -> dict[str, Any]:
@@ -185,7 +185,7 @@ def read_checkpoint(
         _check_progress(progress)
         _check_network(groups, weights, buffers)
         _check_moments(moments, optimizer)
-        if facts["scaler"] and scaler:
+        if facts["scaler"] and scaler and scaler.is_enabled():
             scaler.load_state_dict(
                 {key: type(usual)(facts["scaler"][key]) for key, usual in scaler.state_dict().items()}
             )
@@ -289,7 +289,11 @@ def network_state(network: nn.Module) -> State:
     tensors = network.state_dict()
     # Tied weights share their memory. In reverse, the first of their names is the one that stays.
     distinct = {(tensor.data_ptr(), tensor.shape): name for name, tensor in reversed(tensors.items())}
-    return State({}, {name: tensors[name].cpu().numpy() for name in distinct.values()})
+    kept = {name: tensors[name].cpu() for name in distinct.values()}
+    # NumPy has no bfloat16.
+    return State(
+        {}, {name: (own.float() if own.dtype == torch.bfloat16 else own).numpy() for name, own in kept.items()}
+    )
 
 
 def load_network(network: nn.Module, state: State) -> None:

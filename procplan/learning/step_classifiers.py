@@ -8,6 +8,7 @@ __all__ = ['StepCrossEntropy', 'StepClassifier']
 # %% ../../nbs/3_learning/step_classifiers.ipynb #17c61c7d
 import math
 from collections.abc import Sequence
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -56,6 +57,7 @@ class StepClassifier(NetworkPlanner):
     "A planner whose network scores each step at each position."
 
     abilities = frozenset({"avoid"})
+    adjustable: ClassVar[tuple[str, ...]] = ("use_task",)
 
     @property
     def step_count(self) -> int:

@@ -8,6 +8,7 @@ __all__ = ['Recipe', 'learning_rate', 'seeded', 'Objective', 'fingerprint', 'tra
 # %% ../../nbs/3_learning/training.ipynb #ca110126
 import json
 import math
+import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -25,6 +26,7 @@ from ..core.runs import Run
 from ..foundations.devices import device, on_cpu
 from ..foundations.errors import InputError, log
 from ..foundations.settings import Settings, within
+from .precision import Precision
 from procplan.learning.resuming import (
     SMALL_CHECKPOINT,
     EpochRecord,
@@ -49,7 +51,7 @@ class Recipe(Settings):
     lr: float = 1e-3
     weight_decay: float = 0.01
     momentum: float = within(0.9, 0, 1)  # SGD only
-    schedule: Literal["linear", "steps", "halving", "stairs", "constant"] = "linear"
+    schedule: Literal["linear", "steps", "halving", "stairs", "cosine", "constant"] = "linear"
     clip: float = 1.0  # largest gradient norm; 0 for none
     validation: float = within(0.1, 0, 0.9)  # share of training videos that choose the epoch
     seed: int = 0
@@ -77,35 +79,23 @@ def learning_rate(recipe: Recipe, step: int, steps: int) -> float:
         rising = 6 * (step + 1) / steps
         quarters_since = max(0, step - steps // 6) * 4 // steps
         return recipe.lr * min(rising, 0.5**quarters_since)
+    if recipe.schedule == "cosine":
+        return recipe.lr * (1 + math.cos(math.pi * step / steps)) / 2
     if recipe.schedule == "stairs":
         epoch_of_500 = 500 * step // steps
         return recipe.lr * 0.65 ** (epoch_of_500 // 40)
     return recipe.lr
 
 # %% ../../nbs/3_learning/training.ipynb #e4762055
-def _precision(recipe: Recipe) -> str:
-    if recipe.precision != "auto":
-        return recipe.precision
-    if device().type != "cuda":
-        return "no"
-    # bfloat16 is native from compute capability 8; Colab's T4 has 7.5.
-    return "bf16" if torch.cuda.get_device_capability()[0] >= 8 else "fp16"
-
-
 def _accelerator(recipe: Recipe) -> Accelerator:
-    precision = _precision(recipe)
-    trackers = installed_trackers(recipe.track)
-    try:
+    return Accelerator(
+        cpu=on_cpu(),
+        mixed_precision="no" if "WORLD_SIZE" in os.environ else None,  # the recipe decides, and not the launcher
+        log_with=installed_trackers(recipe.track) or None,
+        project_dir=recipe.track_dir,
         # Buffers hold the data, which every process already has.
-        return Accelerator(
-            cpu=on_cpu(),
-            mixed_precision=precision,
-            log_with=trackers or None,
-            project_dir=recipe.track_dir,
-            kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
-        )
-    except ValueError as error:
-        raise InputError(f"Can't train with precision '{precision}' in this process: {error}") from error
+        kwargs_handlers=[DistributedDataParallelKwargs(broadcast_buffers=False)],
+    )
 
 
 def _optimizer(recipe: Recipe, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
@@ -161,8 +151,8 @@ def fingerprint(recipe: Recipe, corpus: Corpus, horizons: Sequence[int]) -> dict
 def _batch_loss(accelerator: Accelerator, model: Callable[[Tensor], Tensor], batch: Tensor) -> Tensor:
     share = batch[accelerator.process_index :: accelerator.num_processes]
     if len(share) == 0:
-        return model(batch[:1]).sum() * 0.0  # an idle process still joins the average
-    return model(share).sum() * (accelerator.num_processes / len(batch))
+        return model(batch[:1]).float().sum() * 0.0  # an idle process still joins the average
+    return model(share).float().sum() * (accelerator.num_processes / len(batch))
 
 
 def _epoch_batches(size: int, recipe: Recipe, epoch: int) -> Sequence[Tensor]:
@@ -180,7 +170,6 @@ def _changed(now: dict[str, Tensor], before: dict[str, Tensor]) -> dict[str, Ten
 
 # %% ../../nbs/3_learning/training.ipynb #3006ea3c
 _READ_LOSS_EVERY = 50  # steps
-_LOWEST_SCALE = 2.0**-10  # 26 halvings below where it starts
 
 
 class _Trainer:
@@ -193,8 +182,11 @@ class _Trainer:
         self.weights = {name: weight for name, weight in objective.named_parameters() if weight.requires_grad}
         buffers = _persistent_buffers(objective)
         self.first_buffers = {name: buffer.to("cpu", copy=True) for name, buffer in buffers.items()}
-        optimizer = _optimizer(recipe, list(self.weights.values()))
-        model, self.optimizer = self.accelerator.prepare(objective, optimizer)
+        self.optimizer = _optimizer(recipe, list(self.weights.values()))
+        self.precision = Precision(recipe.precision, self.accelerator.device)
+        with seeded(recipe.seed):
+            self.precision.try_on(objective, _epoch_batches(objective.size, recipe, 0)[0])
+        model = self.accelerator.prepare_model(objective) if self.accelerator.num_processes > 1 else objective
         self.model = torch.compile(model) if recipe.compile else model
         self.steps_per_epoch = math.ceil(objective.size / recipe.batch_size)
         self.steps = recipe.epochs * self.steps_per_epoch
@@ -208,17 +200,21 @@ class _Trainer:
             group["lr"] = learning_rate(self.recipe, self.progress.step, self.steps)
         with seeded(stable_hash(self.recipe.seed, self.progress.step, self.accelerator.process_index)):
             self.phase = "gradients"
-            loss = _batch_loss(self.accelerator, self.model, batch)
-            self.accelerator.backward(loss)
+            scaler = self.precision.scaler
+            with self.precision.autocast():
+                loss = _batch_loss(self.accelerator, self.model, batch)
+            scaler.scale(loss).backward()
             if self.recipe.clip:
-                self.accelerator.clip_grad_norm_(self.objective.parameters(), self.recipe.clip)
+                scaler.unscale_(self.optimizer)
+                nn.utils.clip_grad_norm_(self.objective.parameters(), self.recipe.clip)
             self.phase = "update"
-            self.optimizer.step()
+            scaler.step(self.optimizer)
+            scaler.update()
             self.optimizer.zero_grad()
             with torch.no_grad():
                 self.objective.after_step()
         loss = loss.detach()
-        self.unread_loss += loss.nan_to_num(0, 0, 0) if self.accelerator.scaler else loss
+        self.unread_loss += loss.nan_to_num(0, 0, 0) if scaler.is_enabled() else loss
         self.progress.step += 1
         self.phase = "between steps"
 
@@ -227,8 +223,8 @@ class _Trainer:
         loss = self.accelerator.reduce(self.unread_loss, "mean") if from_all_processes else self.unread_loss
         self.progress.loss += loss.item()
         self.unread_loss.zero_()
-        scaler = self.accelerator.scaler
-        if not math.isfinite(self.progress.loss) or (scaler and scaler.get_scale() < _LOWEST_SCALE):
+        self.precision.check_scale()
+        if not math.isfinite(self.progress.loss):
             raise self._divergence()
         now = time.monotonic()
         self.progress.seconds += now - self.clock
@@ -334,7 +330,7 @@ class _Saver:
         trainer = self.trainer
         path = self.run.checkpoint
         buffers = _persistent_buffers(trainer.objective)
-        scaler = trainer.accelerator.scaler
+        scaler = trainer.precision.scaler
         progress = read_checkpoint(self.run, self.identity, trainer.weights, trainer.optimizer, scaler, buffers)
         if progress is not None:
             if progress.final and progress.step < trainer.steps:
@@ -361,7 +357,7 @@ class _Saver:
         progress = replace(trainer.progress, best={}, final=True) if final else trainer.progress
         optimizer = None if final else trainer.optimizer
         path = self.run.checkpoint
-        scaler = trainer.accelerator.scaler
+        scaler = trainer.precision.scaler
         buffers = trainer.changed_buffers()
         with uninterrupted():
             write_checkpoint(
@@ -448,6 +444,10 @@ def train(
     except KeyboardInterrupt:
         _save_on_the_way_out(saver)
         raise
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            f"A batch of {recipe.batch_size} is too much for the GPU's memory. Lower batch_size."
+        ) from error
     trainer.read_loss()  # counts the last validation's time
     trainer.check_weights()
     _save_last_step(saver)

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Protocol, cast, runtime_checkable
 
 from ..core.data import Corpus, TrueEndpoints
 from ..core.endpoints import GivenEndpoint, Kind, best_guess
-from ..core.models import from_state
+from ..core.models import Model, from_state
 from ..core.perceivers import Perceiver
 from ..core.planners import Planner, make_query
 from ..core.plans import Plan, Plans
@@ -162,10 +162,10 @@ def graph_of(planner: Planner) -> Graph | None:
     return inner if isinstance(inner, Graph) else None
 
 # %% ../../nbs/4_methods/pipeline.ipynb #c9f171c8
-def _share_out(settings: Mapping[str, object], configs: Mapping[str, type[Settings]]) -> dict[str, dict[str, object]]:
+def _share_out(settings: Mapping[str, object], parts: Mapping[str, type[Model]]) -> dict[str, dict[str, object]]:
     "Each role's own settings."
-    names = {role: {spec.name for spec in fields(config)} for role, config in configs.items()}
-    own: dict[str, dict[str, object]] = {role: {} for role in configs}
+    names = {role: {*(spec.name for spec in fields(part.Config)), *part.renamed} for role, part in parts.items()}
+    own: dict[str, dict[str, object]] = {role: {} for role in parts}
     for key in sorted(settings, key=lambda key: "__" in key):  # so that a prefixed setting wins
         prefix, _, name = key.rpartition("__")
         roles = [role for role in names if name in names[role] and prefix in ("", role)]
@@ -186,8 +186,7 @@ class NamedPair(Pipeline):
         perceiver_class, planner_class = map(method_class, self.parts)
         if preset and preset not in perceiver_class.presets | planner_class.presets:
             raise UnknownSetting(f"{self.name} has no preset '{preset}'.")
-        configs = {"perceiver": perceiver_class.Config, "planner": planner_class.Config, "pair": self.Config}
-        own = _share_out(settings, configs)
+        own = _share_out(settings, {"perceiver": perceiver_class, "planner": planner_class, "pair": type(self)})
         perceiver = perceiver_class(preset if preset in perceiver_class.presets else None, **own["perceiver"])
         planner = planner_class(preset if preset in planner_class.presets else None, **own["planner"])
         super().__init__(perceiver, planner, **own["pair"])

@@ -7,13 +7,16 @@ __all__ = ['with_keys', 'write_predictions', 'read_predictions', 'QueryReader', 
 
 # %% ../../nbs/5_scoring/exchange.ipynb #682246ca
 import json
+import math
 import re
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from ..core.endpoints import OPEN
+import msgspec
+
+from ..core.endpoints import OPEN, names_file
 from ..core.metrics import Prediction
 from ..core.queries import CONSTRAINTS, Query
 from ..foundations.errors import InputError, log
@@ -41,6 +44,16 @@ def _steps(value: object, key: str, where: str) -> tuple[str | int, ...]:
     return tuple(_step(step, key, where) for step in value)
 
 
+def _place_in_video(record: dict[str, Any]) -> tuple[int | None, tuple[float, float] | None]:
+    "A window's `first` and `times`. Another program may use those keys for other things."
+    try:
+        first = msgspec.convert(record.get("first"), int | None)
+        start, end = msgspec.convert(record.get("times") or [None, None], tuple[float | None, float | None])
+    except msgspec.ValidationError:
+        return None, None
+    return first, None if start is None else (start, math.inf if end is None else end)
+
+
 def _prediction(record: dict[str, Any], where: str) -> Prediction:
     if isinstance(record.get("id"), dict) and "true" not in record:
         window = as_record(record["id"], where)
@@ -57,7 +70,7 @@ def _prediction(record: dict[str, Any], where: str) -> Prediction:
     if not true:
         raise InputError(f"{where}: the true plan is empty.")
     video, task = (None if name is None else str(name).strip() for name in (video, record.get("task")))
-    return Prediction(predicted, true, video, task)
+    return Prediction(predicted, true, video, task, *_place_in_video(record))
 
 
 def _as_written(predictions: Sequence[Prediction], records: Iterable[dict[str, Any]]) -> list[Prediction]:
@@ -81,7 +94,12 @@ def with_keys(prediction: Prediction) -> Prediction:
 
 def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
     "Write a line for each window, as `read_predictions` reads it."
-    replace_text(path, "".join(json.dumps(asdict(prediction)) + "\n" for prediction in predictions))
+
+    def line(prediction: Prediction) -> str:
+        times = prediction.times and [time if math.isfinite(time) else None for time in prediction.times]
+        return json.dumps(asdict(prediction) | {"times": times}) + "\n"
+
+    replace_text(path, "".join(map(line, predictions)))
 
 
 def read_predictions(
@@ -121,8 +139,12 @@ def _as_whole(value: Any) -> Any:
 
 def _query(record: dict[str, Any], defaults: dict[str, Any]) -> Query:
     for key in ("start", "goal"):
-        if not isinstance(record.get(key), str | dict | None):
-            raise InputError(f'"{key}" must be a step, a file\'s name or an object of weights.')
+        end = record.get(key)
+        is_frames = isinstance(end, list) and end and all(map(names_file, end))
+        if not is_frames and not isinstance(end, str | dict | None):
+            raise InputError(
+                f"\"{key}\" must be a step, a file's name, a list of frames' files or an object of weights."
+            )
     options = {key: record[key] for key in _OPTIONS if record.get(key) not in (None, "")}
     numbers = {key: _as_whole(options[key]) for key in ("horizon", "top", "next") if key in options}
     if not any((defaults | record).get(key) for key in ("start", "goal", "task", "done", "history", "next", "steps")):

@@ -58,6 +58,8 @@ class BlurredFeatures(StepFeatures):
                 donor = theirs[rng.choice(members[look_alike]), side, rows]
                 observation[side, rows] += rng.uniform(0, strength) * (donor - observation[side, rows])
         super().__init__(table, list(filter(corpus.observations.covers, corpus.procedures)))
+        if len(table) != sum(len(procedure.steps) for procedure in self._offsets):
+            raise InputError("Blurring needs an observation of every step. Leave out blur.")
         self.source = corpus.observations.source
         self.digest = f"{corpus.observations.digest} blurred by {strength}, seed {seed}"
 

@@ -92,8 +92,12 @@ class Encoder:
         return cls(record["encoder"], record.get("rate") or 1) if record.get("encoder") else None
 
     @property
+    def model_name(self) -> str:
+        return _model_and_side(self.name)[0]
+
+    @property
     def model(self) -> "PreTrainedModel":
-        return _network(_model_and_side(self.name)[0])[0]
+        return _network(self.model_name)[0]
 
     @property
     def frames(self) -> int:
@@ -172,7 +176,7 @@ def _text_rows(encoder: Encoder, texts: Sequence[str]) -> np.ndarray:  # (texts,
     import torch
 
     model = encoder.model
-    tokens = _tokenizer(_model_and_side(encoder.name)[0])(
+    tokens = _tokenizer(encoder.model_name)(
         [as_words(text).lower() for text in texts],
         padding="max_length",
         max_length=model.config.text_config.max_position_embeddings,
@@ -186,7 +190,7 @@ def _text_rows(encoder: Encoder, texts: Sequence[str]) -> np.ndarray:  # (texts,
 
 
 def _kept_text_rows(encoder: Encoder, texts: Sequence[str]) -> np.ndarray:  # (texts, width)
-    name, _ = _model_and_side(encoder.name)
+    name = encoder.model_name
 
     def batch_rows(batch: Sequence[str]) -> np.ndarray:
         if len(texts) < _TEXTS_AT_ONCE or not is_hub_name(name):

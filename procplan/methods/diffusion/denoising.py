@@ -21,7 +21,7 @@ from ...foundations.settings import within
 from ...learning.conditions import Observer
 from ...learning.network_planners import NetworkConfig, WindowObjective
 from ...learning.tensors import WindowBatch, WindowTensors
-from .unet import GROUPS, UNet
+from .unet import GROUPS, ResidualBlock, UNet
 
 # %% ../../../nbs/4_methods/diffusion/denoising.ipynb #dd3cf1a9
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class DiffusionConfig(NetworkConfig):
     signal: float = within(2.0, 0.01)  # the height of a clean plan's ones
     loss: Literal["cross-entropy", "squared"] = "cross-entropy"
     end_weight: float = 1.0  # of the first and the last row in the loss
-    task_name: bool = True  # a query's task is read, and not predicted
+    use_task: bool = True  # a query's task is read, and not predicted
     task_steps: bool = True  # only the task's steps are diffused
     average: float = within(0.0, 0, 1)  # the decay of an average of the weights; 0 for none
     sampling_steps: int = within(10, 1)
@@ -47,6 +47,7 @@ class DiffusionConfig(NetworkConfig):
     batch_size: int = within(128, 1)
     lr: float = 5e-3
     validation: float = within(0.0, 0, 0.9)
+    details: Literal["ours", "authors"] = "ours"  # the levels that sampling visits, its clipping, the first weights
 
 
 PAPER: dict[str, object] = {
@@ -55,7 +56,7 @@ PAPER: dict[str, object] = {
     "signal": 1.0,
     "loss": "squared",
     "end_weight": 10.0,
-    "task_name": False,
+    "use_task": False,
     "task_steps": False,
     "average": 0.995,
     "samples": 1,
@@ -68,6 +69,8 @@ PAPER: dict[str, object] = {
     "lr": 5e-4,
     "weight_decay": 0.0,
     "schedule": "halving",
+    "clip": 0.0,
+    "details": "authors",
     "validation": 0.1,
 }
 
@@ -105,6 +108,9 @@ class Denoiser(nn.Module):
             nn.Flatten(), nn.Linear(2 * observer.width, hidden), nn.Mish(), nn.Linear(hidden, self.tasks)
         )
         self.unet = UNet(self.tasks + observer.width, steps, config.width, config.blocks)
+        for block in self.unet.modules() if config.details == "authors" else ():
+            for weight in block.second.parameters() if isinstance(block, ResidualBlock) else ():
+                nn.init.zeros_(weight)
 
     def conditions(self, ends: Tensor, task: Tensor) -> Tensor:  # (batch, horizon, tasks + observer's width)
         "The task in every row, the start's observation in the first, and the goal's in the last."
@@ -126,7 +132,8 @@ class Denoiser(nn.Module):
         "The clean plan that these scores expect."
         if self.config.loss == "cross-entropy":
             return self.config.signal * scores.softmax(2)
-        return scores.clamp(-self.config.signal, self.config.signal).masked_fill(scores.isinf(), 0)
+        largest = math.inf if self.config.details == "authors" else self.config.signal
+        return scores.clamp(-largest, largest).masked_fill(scores.isinf(), 0)
 
     def take_average(self) -> None:
         "Put the averaged weights in the place of the trained ones."
@@ -179,9 +186,10 @@ class DenoisingObjective(WindowObjective):
         self.network.average.lerp_(parameters_to_vector(self.network.unet.parameters()), newest_share)
 
 # %% ../../../nbs/4_methods/diffusion/denoising.ipynb #95b81434
-def visited_levels(levels: int, count: int) -> Tensor:  # (visited, 1), noisiest first
-    "Evenly spaced levels, from the top."
-    return (levels - 1 - torch.arange(count) * levels // count).unique().flip(0)[:, None]
+def visited_levels(levels: int, count: int, details: str = "ours") -> Tensor:  # (visited, 1), noisiest first
+    "Evenly spaced levels. Ours begin at the top, and the authors' end at 0."
+    spaced = torch.arange(count) * levels // count
+    return (spaced if details == "authors" else levels - 1 - spaced).unique().flip(0)[:, None]
 
 
 def ddim_step(noisy: Tensor, clean: Tensor, kept: Tensor, kept_next: Tensor) -> Tensor:
@@ -201,7 +209,7 @@ def sample_plainly(
     "Plans drawn by denoising and projecting the whole array."
     conditions = network.conditions(ends, task)
     diffused = network.has_step[task, None]
-    levels = visited_levels(network.config.levels, sampling_steps).to(ends.device)
+    levels = visited_levels(network.config.levels, sampling_steps, network.config.details).to(ends.device)
 
     def projected(steps: Tensor) -> Tensor:
         return torch.cat([conditions, steps * diffused], dim=2)
@@ -224,7 +232,7 @@ def sample(
     network: Denoiser, ends: Tensor, task: Tensor, allowed: Tensor, noise: Tensor, sampling_steps: int
 ) -> Tensor:  # shapes as above
     "The plans of `sample_plainly`."
-    levels = visited_levels(network.config.levels, sampling_steps).to(ends.device)
+    levels = visited_levels(network.config.levels, sampling_steps, network.config.details).to(ends.device)
     read = network.unet.read(network.conditions(ends, task))
     # From here on, each query stands once for each sample.
     read, diffused, allowed = (

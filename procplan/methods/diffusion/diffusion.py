@@ -35,6 +35,7 @@ class DiffusionPlanner(NetworkPlanner):
     name = "diffusion"
     Config = DiffusionConfig
     presets = {"paper": PAPER}
+    renamed = {"task_name": "use_task"}
     adjustable = ("samples", "sampling_steps", "temperature", "seed")
     abilities = frozenset({"avoid"})
     shortest_horizon = 3  # the U-Net drops two rows
@@ -46,7 +47,6 @@ class DiffusionPlanner(NetworkPlanner):
         return replace(self.config, epochs=self.config.epochs or BUDGET.epochs(windows, self.config.batch_size))
 
     def build_network(self) -> Denoiser:
-        self.uses_task = self.config.task_name
         observer = Observer(self.feature_width, self.source == "text")
         return Denoiser(self.config, observer, self.horizon, steps_by_task(self.vocabulary))
 

@@ -6,6 +6,7 @@
 __all__ = ['Found', 'Request', 'Search', 'decode_constrained', 'search_options', 'decode_free', 'batches_of']
 
 # %% ../../../nbs/4_methods/language_first/beam_search.ipynb #20344d4b
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -237,7 +238,7 @@ _FREE_BEAMS_AT_ONCE = 64
 
 
 def batches_of(
-    requests: Sequence[Request], spelling: StepTokenizer, search: Search, constrained: bool
+    requests: Sequence[Request], spelling: StepTokenizer, search: Search, constrained: bool, most: float = math.inf
 ) -> Iterator[list[int]]:
     "The requests' numbers, in batches that can be decoded together."
     groups: dict[tuple[int, int, int], list[int]] = {}
@@ -246,7 +247,8 @@ def batches_of(
         given = 0 if constrained else len(request.given_tokens(spelling))
         groups.setdefault((request.length, len(request.done), given), []).append(at)
     beams = _CONSTRAINED_BEAMS_AT_ONCE if constrained else _FREE_BEAMS_AT_ONCE
-    size = max(1, beams // max(search.width, 2))  # a request's prompt takes room too, so it counts as two at least
+    # A request's prompt takes room too, so it counts as two beams at least.
+    size = int(min(most, max(1, beams // max(search.width, 2))))
     for group in groups.values():
         for first in range(0, len(group), size):
             yield group[first : first + size]

@@ -12,7 +12,8 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from transformers import AutoProcessor, BlipForConditionalGeneration, BlipProcessor
+from PIL.Image import Image as Picture
+from transformers import AutoModelForImageTextToText, AutoProcessor, PreTrainedModel, ProcessorMixin
 
 from ...core.data import Observations, Procedure, Window
 from ...core.endpoints import Endpoint, Reading, Text
@@ -20,6 +21,7 @@ from ...core.perceivers import Perceiver, Role, read_each
 from ...core.queries import Query, ResolvedQuery
 from ...foundations.devices import device
 from ...foundations.embeddings import SENTENCE_MODEL, embed, pretrained
+from ...foundations.errors import InputError
 from ...foundations.settings import Settings
 from ...inputs.pictures.frames import load_picture
 
@@ -35,6 +37,23 @@ class CaptionConfig(Settings):
     sentence_model: str = SENTENCE_MODEL
 
 
+def _continued(model: PreTrainedModel, processor: ProcessorMixin, picture: Picture) -> str:
+    inputs = processor(images=picture, text="A picture of", return_tensors="pt").to(model.device)
+    written = model.generate(**inputs, min_length=5, max_length=20, num_beams=3, do_sample=False)[0]
+    return processor.decode(written, skip_special_tokens=True).removeprefix("a picture of")
+
+
+def _answered(model: PreTrainedModel, processor: ProcessorMixin, picture: Picture) -> str:
+    question = [{"type": "image"}, {"type": "text", "text": "What is being done? Answer in a few words."}]
+    prompt = processor.apply_chat_template([{"role": "user", "content": question}], add_generation_prompt=True)
+    # SmolVLM would cut even a small picture into 17 tiles.
+    whole = {"do_image_splitting": False} if hasattr(processor.image_processor, "do_image_splitting") else {}
+    inputs = processor(images=[picture], text=prompt, return_tensors="pt", **whole).to(model.device)
+    written = model.generate(**inputs, max_new_tokens=20, do_sample=False)[0, inputs["input_ids"].shape[1] :]
+    first_sentence, *_ = processor.decode(written, skip_special_tokens=True).split(".")
+    return " ".join(first_sentence.split())
+
+
 class Captioner(Perceiver):
     "Captions a picture, and finds the steps that are like the caption."
 
@@ -45,17 +64,20 @@ class Captioner(Perceiver):
     config: CaptionConfig
 
     @cached_property
-    def _blip(self) -> tuple[BlipForConditionalGeneration, BlipProcessor]:
+    def _model(self) -> tuple[PreTrainedModel, ProcessorMixin]:
         name = self.config.captioner
-        return pretrained(BlipForConditionalGeneration, name).to(device()).eval(), pretrained(AutoProcessor, name)
+        model = pretrained(AutoModelForImageTextToText, name).float().to(device()).eval()
+        processor = pretrained(AutoProcessor, name)
+        if model.config.model_type != "blip" and not getattr(processor, "chat_template", None):
+            raise InputError(f"The captioner must be BLIP or a chat model that takes pictures, and {name} is neither.")
+        return model, processor
 
     @torch.no_grad()
     def caption(self, picture: Endpoint) -> str:
-        "What BLIP says of a picture, after the prompt."
-        model, processor = self._blip
-        inputs = processor(images=load_picture(picture), text="A picture of", return_tensors="pt").to(model.device)
-        written = model.generate(**inputs, min_length=5, max_length=20, num_beams=3, do_sample=False)[0]
-        return processor.decode(written, skip_special_tokens=True).removeprefix("a picture of").strip() or "nothing"
+        "What the model says of a picture."
+        model, processor = self._model
+        write = _continued if model.config.model_type == "blip" else _answered
+        return write(model, processor, load_picture(picture)).strip() or "nothing"
 
     def read(self, caption: str, query: Query) -> Reading:
         "How well a caption fits each of the query's candidate steps."
@@ -83,6 +105,9 @@ class Captions(Observations):
 
     def covers(self, procedure: Procedure) -> bool:
         return self.pictures.covers(procedure)
+
+    def shows(self, window: Window) -> bool:
+        return self.pictures.shows(window)
 
     def pair(self, window: Window) -> tuple[str, str]:
         start, goal = self.pictures.pair(window)

@@ -14,6 +14,7 @@ from ...core.endpoints import Endpoint, Step, best_guess
 from ...core.plans import Plans
 from ...core.queries import ResolvedQuery
 from ...foundations.errors import log
+from ...foundations.progress import progress
 from .captioning import Captioner, Captions
 from ..pipeline import NamedPair, PipelineConfig
 
@@ -65,7 +66,7 @@ class CaptionPlanner(NamedPair):
     def learn(self, corpus: Corpus) -> None:
         if not self.config.train_on_captions:
             return super().learn(corpus)
-        if self.source != "videos":
+        if not corpus.has_pixels:
             log.warning("There are no videos to caption, so the language model learns from true steps. Give --videos.")
             return super().learn(corpus)
         captioner = self.perceiver
@@ -94,7 +95,7 @@ class CaptionPlanner(NamedPair):
     def answer_all(self, queries: Sequence[ResolvedQuery]) -> list[Plans]:
         if not self.config.raw_captions:
             return super().answer_all(queries)
-        worded = list(map(self.worded, queries))
+        worded = list(map(self.worded, progress(queries, "Captioning")))
         found = self.planner.answer_all([query for query, _ in worded])
         answers = []
         for (query, (first, last)), plans in zip(worded, found, strict=True):

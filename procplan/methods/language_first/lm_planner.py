@@ -14,6 +14,7 @@ from functools import partial
 from typing import Any, Literal
 
 import msgspec
+import torch
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
@@ -32,6 +33,7 @@ from ...core.queries import Query, ResolvedQuery, Steps
 from ...foundations.devices import device, shared_map
 from ...foundations.embeddings import SENTENCE_MODEL, pretrained
 from ...foundations.errors import InputError
+from ...foundations.progress import progress
 from ...foundations.saved_format import State
 from ...foundations.settings import within
 from ...learning.bundles import bundle, unbundle
@@ -47,6 +49,7 @@ from procplan.methods.language_first.beam_search import (
 from .causal_writing import write_freely
 from .examples import KnownProcedures
 from .lm_objective import TokenCrossEntropy, count_prefixes
+from .memory import in_halves_if_need_be, requests_that_fit
 from .projection import Projection
 from procplan.methods.language_first.prompts import (
     MAX_PROMPT_TOKENS,
@@ -94,6 +97,8 @@ class LMConfig(Recipe):
     history: int = within(0, 0, 30)  # also train with this many earlier steps in the prompt, and on the next steps
     shots: int = within(0, 0, 20)  # solved examples in the prompt, from the most similar known procedures
     template: str = ""  # your own prompt, with {task}, {start}, {goal} and {between}
+    dtype: Literal["float32", "bfloat16", "float16"] = "float32"  # of the weights in planning; training is in float32
+    queries_at_once: int = 0  # in decoding; 0: as many as suit the free memory
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -106,6 +111,7 @@ class LMConfig(Recipe):
 
 
 _PAPER: dict[str, object] = {
+    "model": "facebook/bart-large",
     "prompt": "task",
     "lead_in": False,
     "tokens": "all",
@@ -113,12 +119,13 @@ _PAPER: dict[str, object] = {
     "max_windows": 1,
     "dropout": True,
     "freeze_embeddings": False,
-    "epochs": 10,
+    "epochs": 20,
     "batch_size": 16,
-    "optimizer": "adam",
+    "precision": "no",
+    "beams": 8,
     "lr": 1e-5,
     "weight_decay": 0.02,
-    "schedule": "constant",
+    "schedule": "cosine",
     "clip": 0.0,
     "validation": 0.2,
     "validate_as_tested": True,
@@ -159,6 +166,7 @@ class LMPlanner(Planner):
         "readings",
         "shots",
         "template",
+        "queries_at_once",
     )
     abilities = frozenset({"done", "avoid", "steps", "uncertain", "history", "next"})
     config: LMConfig
@@ -178,8 +186,8 @@ class LMPlanner(Planner):
         self.uses_task = self._names_the_task
         return self
 
-    def _attach(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
-        self.model = model.float().to(device()).eval()
+    def _attach(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, dtype: torch.dtype) -> None:
+        self.model = model.to(device(), dtype).eval()
         decoder_start = model.config.decoder_start_token_id if model.config.is_encoder_decoder else None
         self.spelling = StepTokenizer(tokenizer, decoder_start, self.vocabulary.steps)
         self.uses_task = self._names_the_task
@@ -190,11 +198,13 @@ class LMPlanner(Planner):
         self.horizons = self.horizons or [3, 4]
         self.known = KnownProcedures(corpus.sequences(self.horizons))  # refuses several horizons, if split by window
         self.pair_counts = count_pairs(window for horizon in self.horizons for window in corpus.windows(horizon))
-        self._attach(*_load_pretrained(self.config))
+        dtype = getattr(torch, self.config.dtype)
+        self._attach(*_load_pretrained(self.config), torch.float32 if self.config.epochs else dtype)
         self.report = {"history": [], "best_epoch": 0, "seconds": 0.0, "examples": 0}
         if self.config.epochs:
             with self.known.hiding_the_answer():
                 _fine_tune(self, corpus)
+            self.model.to(dtype)
 
     def merged_windows(self, corpus: Corpus) -> MergedWindows:
         "The true middle steps of all windows, counted by their query."
@@ -271,7 +281,9 @@ class LMPlanner(Planner):
             return _auto_class(config).from_config(config, trust_remote_code=False).float()
 
         with seeded(self.config.seed):  # a model is built with random weights before it gets the saved ones
-            self._attach(*unbundle(state.part("language_model"), build, AutoTokenizer))
+            self._attach(
+                *unbundle(state.part("language_model"), build, AutoTokenizer), getattr(torch, self.config.dtype)
+            )
 
 
 def _auto_class(config: PretrainedConfig) -> Any:
@@ -297,7 +309,7 @@ def _merge_windows(planner: LMPlanner, corpus: Corpus) -> MergedWindows:
     windows = (window for horizon in planner.horizons if horizon > 2 for window in corpus.windows(horizon))
     merged: MergedWindows = {}
     for window in windows:
-        if not wording.covers(window.procedure):
+        if not wording.shows(window):
             continue
         start, goal = map(str, wording.pair(window))
         # A caption stands in the prompt, but must not be offered as a step.
@@ -361,17 +373,21 @@ def _fine_tune(planner: LMPlanner, corpus: Corpus) -> None:
 def _decode(planner: LMPlanner, queries: Sequence[Query], search: Search, constrained: bool) -> list[Found]:
     model = planner.model.eval()
     requests = [planner.request(query) for query in queries]
-    found: dict[int, Found] = {}
-    for numbers in batches_of(requests, planner.spelling, search, constrained):
+
+    def decode_batch(numbers: Sequence[int]) -> list[Found]:
         batch = [requests[at] for at in numbers]
         nothing_to_write = batch[0].length == len(batch[0].done)
         if constrained or nothing_to_write:
-            answers = decode_constrained(model, planner.spelling, batch, search)
-        else:
-            tokens = [_softmax_tokens(planner, planner.allowed_steps(queries[at])) for at in numbers]
-            write = decode_free if model.config.is_encoder_decoder else write_freely
-            answers = write(model, planner.spelling, batch, search, tokens)
-        found.update(zip(numbers, answers, strict=True))
+            return decode_constrained(model, planner.spelling, batch, search)
+        tokens = [_softmax_tokens(planner, planner.allowed_steps(queries[at])) for at in numbers]
+        write = decode_free if model.config.is_encoder_decoder else write_freely
+        return write(model, planner.spelling, batch, search, tokens)
+
+    longest = max((len(request.prompt) for request in requests), default=1)
+    most = planner.config.queries_at_once or requests_that_fit(model, longest)
+    found: dict[int, Found] = {}
+    for numbers in progress(list(batches_of(requests, planner.spelling, search, constrained, most)), "Batches decoded"):
+        found.update(zip(numbers, in_halves_if_need_be(decode_batch, numbers), strict=True))
     return [found[at] for at in range(len(requests))]
 
 

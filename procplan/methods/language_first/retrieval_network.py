@@ -92,10 +92,18 @@ MERGED_WIDTH = 768  # the paper's
 ObservationBatch = Tensor | Sequence[Endpoint]  # features as (batch, 3, features), or pictures
 
 
+def _head(outputs: int, layers: int) -> nn.Module:
+    if layers == 1:
+        return nn.Linear(MERGED_WIDTH, outputs)
+    return nn.Sequential(nn.Linear(MERGED_WIDTH, MERGED_WIDTH), nn.ReLU(), nn.Linear(MERGED_WIDTH, outputs))
+
+
 class RetrievalNetwork(nn.Module):
     "Scores and a text embedding for the first and the last step."
 
-    def __init__(self, fusion: BlipFusion | FeatureFusion, steps: int, text_width: int, joint: bool = True) -> None:
+    def __init__(
+        self, fusion: BlipFusion | FeatureFusion, steps: int, text_width: int, joint: bool = True, head_layers: int = 1
+    ) -> None:
         super().__init__()
         self.fusion = fusion
         self.joint = joint
@@ -103,8 +111,8 @@ class RetrievalNetwork(nn.Module):
             self.merge = nn.ModuleList([nn.Linear(2 * fusion.width, MERGED_WIDTH)])
         else:
             self.merge = nn.ModuleList(nn.Linear(fusion.width, MERGED_WIDTH) for _ in range(2))
-        self.classify = nn.ModuleList(nn.Linear(MERGED_WIDTH, steps) for _ in range(2))
-        self.describe = nn.ModuleList(nn.Linear(MERGED_WIDTH, text_width) for _ in range(2))
+        self.classify = nn.ModuleList(_head(steps, head_layers) for _ in range(2))
+        self.describe = nn.ModuleList(_head(text_width, head_layers) for _ in range(2))
 
     def forward(self, *, start: ObservationBatch, goal: ObservationBatch, prompts: list[str]) -> tuple[Tensor, Tensor]:
         first, last = self.fusion(start, goal, prompts)  # each (batch, width)

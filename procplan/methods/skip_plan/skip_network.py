@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from ...foundations.errors import InputError
 from ...foundations.settings import within
 from ...learning.network_planners import NetworkConfig
+from ...learning.probing import PROBE_WEIGHT
 from .accumulator import Accumulator, start_as_linear, sub_chain_mask
 from .sub_chain_decoders import ReadableDecoders, StackedLinear, SubChainDecoders
 
@@ -32,7 +33,7 @@ class SkipPlanConfig(NetworkConfig):
     commitment: float = 0.0  # weight of our extra loss on whole plans; see the objective
     time_layer: Literal["stack", "mlp", "conv", "linear", "mean"] = "stack"
     decouple: bool = True  # false: one decoder for the whole chain, and no accumulator
-    sub_chain: int = 0  # t from 2 to T-1: one decoder that learns only (a_1, a_t, a_T), for Table 3
+    sub_chain: int = 0  # t from 2 to T-1: one decoder for (a_1, a_t, a_T), and only those steps are scored
     state_supervision: bool = False  # the states' texts are embedded by `text_encoder`
     layout: Literal["ours", "authors"] = "ours"
     swap: float = within(0.8, 0, 1)  # augmentations of features: see `WindowTensors`
@@ -42,12 +43,14 @@ class SkipPlanConfig(NetworkConfig):
     _: KW_ONLY
     noise: float = within(0.1, 0, 0.9)
     decoding: Literal["joint", "independent"] = "joint"
+    probe_weight: float = within(PROBE_WEIGHT, 0, 1)  # of a linear probe, in reading features of the two ends
 
 
 FIRST_RELEASE: dict[str, object] = {
     "commitment": 50.0,
     "time_layer": "mlp",
     "blend": 0.8,
+    "probe_weight": 0.0,
     "noise": 0.0,
     "decoding": "independent",
 }
@@ -57,6 +60,7 @@ PAPER: dict[str, object] = {
     "heads": 16,
     "memory": 128,
     "layout": "authors",
+    "probe_weight": 0.0,
     "time_layer": "mlp",
     "swap": 0.0,
     "noise": 0.0,
@@ -100,11 +104,11 @@ def supervised_positions(config: SkipPlanConfig, horizon: int) -> Tensor:  # (de
     "For each decoder, 1 at the positions that it learns."
     if config.width % config.heads or config.sub_chain not in (0, *range(2, horizon)):
         raise InputError(f"heads must divide width, and sub_chain must be 0 or from 2 to {horizon - 1}.")
+    if not config.decouple:
+        return torch.ones(1, horizon)
     if config.sub_chain:
         return sub_chain_mask(horizon)[config.sub_chain - 2, None]  # the first sub-chain has t = 2
-    if config.decouple:
-        return sub_chain_mask(horizon)
-    return torch.ones(1, horizon)
+    return sub_chain_mask(horizon)
 
 
 def _classifiers(count: int, width: int, steps: int) -> nn.Sequential:

@@ -14,15 +14,18 @@ import torch
 
 from ...core.data import Corpus
 from ...core.endpoints import Step
+from ...core.models import from_state
 from ...core.plans import Plans
 from ...core.queries import Query, ResolvedQuery
 from ...foundations.embeddings import embed
 from ...foundations.errors import InputError
 from ...foundations.saved_format import State
 from ...learning.network_planners import Budget, NetworkConfig, NetworkPlanner
+from ...learning.probing import with_probe
 from ...learning.query_batches import QueryBatch, named_plans
 from ...learning.tensors import WindowTensors
 from ...learning.transitions import count_transitions
+from ..probe import LinearProbe, probe_beside
 from .authors_network import AuthorsNetwork
 from .plan_decoding import IndependentDecoding, JointDecoding, PerformedPlans, count_plans
 from .skip_network import FIRST_RELEASE, PAPER, SkipPlanConfig, SkipPlanNetwork
@@ -49,7 +52,7 @@ class SkipPlan(NetworkPlanner):
     Config = SkipPlanConfig
     presets = {"small": {}, "paper": PAPER, "0.1": FIRST_RELEASE}
     former_defaults = FIRST_RELEASE
-    adjustable = ("decoding",)
+    adjustable = ("decoding", "probe_weight", "use_task")
     abilities = frozenset({"done", "avoid"})
     shortest_horizon = 3  # one sub-chain
 
@@ -58,11 +61,20 @@ class SkipPlan(NetworkPlanner):
     # From `count_transitions` and `count_plans`. A model that release 0.1.0 saved has neither.
     transitions: np.ndarray | None
     plan_counts: np.ndarray | None
+    probe: LinearProbe | None
 
     def __init__(self, preset: str | None = None, **settings: object) -> None:
         if "gamma" in settings:
             settings.setdefault("coin_gamma", settings["gamma"])
         super().__init__(preset, **settings)
+
+    @property
+    def scored_positions(self) -> Sequence[int]:  # type: ignore[override]
+        return (0, self.config.sub_chain - 1, self.horizon - 1) if self.config.sub_chain else ()
+
+    def learn(self, corpus: Corpus) -> None:
+        super().learn(corpus)
+        self.probe = probe_beside(self, corpus, self.config.probe_weight)
 
     def config_for(self, corpus: Corpus, windows: int) -> SkipPlanConfig:
         return _fitted_to(self.config, corpus, windows, self.horizon)
@@ -90,11 +102,15 @@ class SkipPlan(NetworkPlanner):
                 "This model was saved without counts of which step follows which, so its later steps don't react to "
                 "the steps done. Train it again to add them."
             )
+        if not self.network.mask.any(0).all():
+            notes.append(f"Between the ends, this model has learned only step {self.config.sub_chain}.")
         return resolved, notes
 
     @torch.no_grad()
     def _decodings(self, batch: QueryBatch) -> Iterator[IndependentDecoding | JointDecoding]:
         logits = self.network.eval()(start=batch.start, goal=batch.goal).plan  # (batch, horizon, steps)
+        logits = logits * self.network.mask.amax(0)[:, None]  # a position that no decoder learned says nothing
+        logits = with_probe(logits, self.probe, self.config.probe_weight, start=batch.start, goal=batch.goal)
         pairs = zip(batch.queries, batch.log_probabilities(logits), strict=True)
         alone = (IndependentDecoding(query, log_p, self.vocabulary, self.transitions) for query, log_p in pairs)
         if self.config.decoding == "independent":
@@ -116,11 +132,14 @@ class SkipPlan(NetworkPlanner):
         super().store(state)
         counted = {"transitions": self.transitions, "plan_counts": self.plan_counts}
         state.arrays |= {name: counts for name, counts in counted.items() if counts is not None}
+        if self.probe:
+            state.nest("probe", self.probe.state())
 
     def restore(self, state: State) -> None:
         if "feature_width" not in state.facts:  # release 0.1.0 didn't save it
             state = replace(state, facts=state.facts | {"feature_width": len(state.arrays["network/mean"])})
         super().restore(state)
+        self.probe = from_state(state.part("probe")) if "probe" in state.facts else None
         self.transitions = state.arrays.get("transitions")
         self.plan_counts = state.arrays.get("plan_counts")
         if self.plan_counts is not None:

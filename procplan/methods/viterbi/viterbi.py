@@ -49,6 +49,7 @@ class ViterbiPlanner(NetworkPlanner):
     name = "viterbi"
     Config = ViterbiConfig
     presets = {"paper": PAPER}
+    renamed = {"task_name": "use_task"}
     abilities = frozenset({"done", "avoid"})
 
     config: ViterbiConfig
@@ -58,7 +59,6 @@ class ViterbiPlanner(NetworkPlanner):
         return replace(self.config, epochs=self.config.epochs or BUDGET.epochs(windows, self.config.batch_size))
 
     def build_network(self) -> EmissionNetwork:
-        self.uses_task = self.config.task_name
         observer = Observer(self.feature_width, self.source == "text")
         return EmissionNetwork(self.config, observer, self.horizon, steps_by_task(self.vocabulary))
 

@@ -31,19 +31,20 @@ class ViterbiConfig(NetworkConfig):
     width: int = within(128, 1)
     dropout: float = within(0.0, 0, 0.9)
     loss: Literal["likelihood", "squared"] = "likelihood"
-    task_name: bool = True  # a query's task is read
+    use_task: bool = True  # a query's task is read
     language_loss: bool = False  # each observation must pick out its step's name, embedded by `text_encoder`
     smoothing: float = within(1.0, 1e-6)  # the graph's pseudo-count for each step, shared among all that may follow
     swap: float = within(0.8, 0, 1)
     noise: float = within(0.1, 0, 0.9)
     epochs: int = 0  # 0: by the size of the corpus
     lr: float = 2e-3
+    activation: Literal["gelu", "sigmoid"] = "gelu"  # between the MLP's layers
 
 
 PAPER: dict[str, object] = {
     "dropout": 0.2,
     "loss": "squared",
-    "task_name": False,
+    "use_task": False,
     "language_loss": True,
     "smoothing": 1e-6,
     "swap": 0.0,
@@ -52,6 +53,8 @@ PAPER: dict[str, object] = {
     "batch_size": 256,
     "lr": 9e-4,
     "schedule": "stairs",
+    "clip": 0.0,
+    "activation": "sigmoid",
 }
 
 # %% ../../../nbs/4_methods/viterbi/viterbi_network.ipynb #77919966
@@ -80,7 +83,7 @@ class EmissionNetwork(nn.Module):
         self.encoder = nn.TransformerEncoderLayer(width, 1, 2 * width, config.dropout, batch_first=True)
         self.emit = nn.Sequential(
             nn.Linear(2 * width, 2 * width),
-            nn.GELU(),
+            nn.Sigmoid() if config.activation == "sigmoid" else nn.GELU(),
             nn.Dropout(config.dropout),
             nn.Linear(2 * width, horizon * steps),
             nn.Unflatten(1, (horizon, steps)),
@@ -134,7 +137,7 @@ class ViterbiObjective(WindowObjective):
             self.describe = nn.Linear(config.width, texts.shape[1])
 
     def _told(self, task: Tensor) -> Tensor:  # (batch,) both
-        if not self.config.task_name:
+        if not self.config.use_task:
             return torch.full_like(task, NO_TASK)
         return (
             task.masked_fill(torch.rand_like(task, dtype=torch.float) < TASK_HIDDEN, NO_TASK) if self.training else task
@@ -145,7 +148,7 @@ class ViterbiObjective(WindowObjective):
         outputs = self.network(self.network.observer(batch), task)
         emissions = outputs.emissions.masked_fill(~self.network.has_step[task, None], -math.inf)
         if self.config.loss == "squared":
-            loss = _squared_error(soft_plan(emissions, self.graph).rows, batch.steps).sum(1)
+            loss = _squared_error(soft_plan(emissions, self.graph).rows, batch.steps).mean(1)
             loss = loss + _squared_error(outputs.tasks, batch.task)
         else:
             loss = -plan_log_likelihood(emissions, self.graph, batch.steps)
@@ -153,9 +156,9 @@ class ViterbiObjective(WindowObjective):
         if self.config.language_loss:
             similarity = F.normalize(self.describe(outputs.states), dim=-1) @ self.texts.T  # (batch, 2, steps)
             logits = similarity.transpose(1, 2) / STATE_TEMPERATURE
-            loss = loss + F.cross_entropy(logits, batch.steps[:, [0, -1]], reduction="none").sum(1)
+            loss = loss + F.cross_entropy(logits, batch.steps[:, [0, -1]], reduction="none").mean(1)
         return loss
 
 
 def _squared_error(predicted: Tensor, true: Tensor) -> Tensor:  # (..., classes), (...) -> (...)
-    return (predicted - F.one_hot(true, predicted.shape[-1])).square().sum(-1)
+    return (predicted - F.one_hot(true, predicted.shape[-1])).square().mean(-1)
