@@ -8,7 +8,7 @@ QUARTO := $(if $(filter $(QUARTO_VERSION),$(shell quarto --version 2>/dev/null))
 export PROCPLAN_REPOSITORY := $(shell sed -n 's/^repository *= *//p' settings.ini)
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint export sync outputs docs site-test results bench dist hooks quarto-version
+.PHONY: colab-test demo test lint export sync outputs docs site-test results bench dist hooks quarto-version
 
 demo: $(READY)  ## Train, score and plan; DATA=crosstask for the real thing
 	$(BIN)/procplan demo --data $(DATA)
@@ -26,7 +26,7 @@ export: $(READY)  ## Write the package from the notebooks
 	$(BIN)/ruff format
 	$(BIN)/nbdev-export
 
-sync: $(READY)  ## Put the repository's address into the tutorials and studies
+sync: $(READY)  ## Write the set-up cell, with the repository's address, into the tutorials and studies
 	$(BIN)/python -m tools.notebooks sync
 
 outputs: export  ## Run notebooks and store their outputs; NB=nbs/1_core/data.ipynb for one
@@ -42,14 +42,17 @@ docs: $(READY) $(QUARTO)  ## Render the site to _docs, and the README from nbs/i
 site-test: docs  ## Check the site's links, and its pages in Chromium
 	$(BIN)/pytest -q tests/test_site.py
 
+colab-test: dist  ## Run the tutorials in a new environment with Colab's packages; PYTHON should be Colab's 3.12
+	$(PYTHON) tools/try_on_colab.py
+
 results: $(READY)  ## Fill in any stored result that is missing; needs PROCPLAN_DATA
-	for study in corpora protocols task-graph prerequisites following free-text skip-plan language-first networks failures results; do \
-		$(BIN)/procplan study $$study || exit; done
+	for study in corpora protocols task-graph prerequisites following free-text skip-plan language-first networks seeing from-pixels failures results; do \
+		$(BIN)/procplan study $$study || failed=1; done; exit $$failed
 
 bench: $(READY)  ## Measure speed again, into results/speed.jsonl
 	$(BIN)/procplan study speed --out runs/bench
 	mv runs/bench/speed.jsonl results/
-	$(MAKE) outputs NB="$(addprefix nbs/6_experiments/study_,speed.ipynb peer_speed.ipynb scale.ipynb)"
+	$(MAKE) outputs NB="$(addprefix nbs/6_experiments/study_,speed.ipynb encoding.ipynb peer_speed.ipynb scale.ipynb)"
 
 dist: $(READY)  ## Build the wheel and the sdist
 	$(BIN)/python -m build

@@ -122,6 +122,7 @@ website:
               - 2_inputs/pictures/pixels.ipynb
               - 2_inputs/pictures/videos.ipynb
               - 2_inputs/pictures/picture_folders.ipynb
+              - 2_inputs/pictures/drawn_videos.ipynb
       - section: Learning
         contents:
           - 3_learning/network_planners.ipynb
@@ -264,9 +265,13 @@ website:
           - 6_experiments/study_skip_plan.ipynb
           - 6_experiments/study_language_first.ipynb
           - 6_experiments/study_networks.ipynb
+          - 6_experiments/study_seeing.ipynb
+          - 6_experiments/study_from_pixels.ipynb
+          - 6_experiments/real_sets.ipynb
           - 6_experiments/study_failures.ipynb
           - 6_experiments/racing.ipynb
           - 6_experiments/study_speed.ipynb
+          - 6_experiments/study_encoding.ipynb
           - 6_experiments/study_peer_speed.ipynb
           - 6_experiments/study_scale.ipynb
           - 6_experiments/coverage.ipynb

@@ -2,16 +2,27 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
-from functools import partial
+from importlib import metadata
 from pathlib import Path
 from unittest.mock import Mock
 
 import nbformat
 import pytest
 
-from tools.notebooks import IMPORTS, NOTEBOOKS, STUDY_SET_UP, execute, has_set_up, name_of, with_repository
+from tools.notebooks import (
+    IMPORTS,
+    NOTEBOOKS,
+    SET_UP,
+    STUDY_SET_UP,
+    execute,
+    has_set_up,
+    name_of,
+    needs_a_gpu,
+    with_repository,
+)
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
@@ -54,17 +65,70 @@ def test_set_up_cells_follow_the_repository_setting():
         assert "colab.research" not in json.dumps(with_repository(json.loads(linked), name, ""))
 
 
-def test_set_up_on_a_mock_colab(tmp_path, monkeypatch):
-    (tmp_path / "repository/nbs/6_experiments").mkdir(parents=True)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(sys.modules, "google.colab", colab := Mock())
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: None)
-    monkeypatch.setattr(subprocess, "run", run := Mock())
-    cell = partial(STUDY_SET_UP.format, imports="import os\n" + IMPORTS)
-    with pytest.raises(AssertionError, match="Set REPOSITORY"):
-        exec(cell(repository=""), {})
+def test_the_gpu_tutorials_ask_colab_for_a_gpu():
+    pages = [path for path in NOTEBOOKS if needs_a_gpu(path.name)]
+    assert [json.loads(path.read_bytes())["metadata"]["accelerator"] for path in pages] == ["GPU"] * 2
 
-    exec(cell(repository="ADDRESS").replace("USE_DRIVE = False", "USE_DRIVE = True"), names := {})
-    install, clone = (call.args[0] for call in run.call_args_list)
-    assert install[-2:] == ["install", "procplan[vision] @ git+ADDRESS"] and "ADDRESS" in clone
-    assert names["home"].is_relative_to(colab.drive.mount.call_args.args[0]) and Path.cwd().name == "6_experiments"
+
+def make_checkout(folder):
+    for name in ("procplan/_modidx.py", "setup.py", "nbs/6_experiments/study.ipynb"):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    return folder
+
+
+@pytest.fixture
+def colab(tmp_path, monkeypatch):
+    """An empty Colab without procplan. `set_up` runs the cell, and gives the command line of pip."""
+    (tmp_path / "content").mkdir()
+    monkeypatch.chdir(tmp_path / "content")
+    monkeypatch.setitem(sys.modules, "google.colab", colab := Mock())
+    installed = metadata.distributions
+    monkeypatch.setattr(metadata, "distributions", lambda **only: [] if only else installed())
+    commands = []
+
+    def run(command, **_):
+        commands.append(command)
+        if command[0] == "git":
+            make_checkout(Path(command[-1]))
+        return Mock(returncode=0)
+
+    def set_up(cell=SET_UP, repository=""):
+        monkeypatch.setattr(subprocess, "run", run)
+        exec(cell.format(imports="import os\n" + IMPORTS, repository=repository), {})
+        return commands[-1]
+
+    colab.set_up = set_up
+    return colab
+
+
+def test_set_up_from_a_checkout_keeps_what_is_loaded(colab):
+    checkout = make_checkout(Path("procplan")).resolve()  # which Python would take for an empty package
+    *_, pins, source = colab.set_up()
+    assert source == f"{checkout}[vision]" and not colab.files.upload.called
+    assert {f"pillow=={metadata.version('pillow')}", f"torch=={metadata.version('torch')}"} <= set(
+        Path(pins).read_text().split()
+    )
+
+
+def test_set_up_from_an_uploaded_wheel(colab):
+    wheel = Path("procplan-0.3.0-py3-none-any.whl").resolve()
+    colab.files.upload.side_effect = wheel.touch
+    assert colab.set_up()[-1] == f"{wheel}[vision]"
+    with pytest.raises(AssertionError, match="needs procplan's checkout or its zip"):
+        colab.set_up(STUDY_SET_UP)
+
+
+@pytest.mark.parametrize("inner", ["", "procplan-main"])
+def test_set_up_of_a_study_from_an_uploaded_zip(colab, tmp_path, inner):
+    make_checkout(tmp_path / "packed" / inner)
+    colab.files.upload.side_effect = lambda: shutil.make_archive("main", "zip", tmp_path / "packed")
+    checkout = tmp_path / "content/procplan-source" / inner
+    assert colab.set_up(STUDY_SET_UP)[-1] == f"{checkout}[vision]"
+    assert Path.cwd() == checkout / "nbs/6_experiments"
+
+
+def test_set_up_from_an_address_or_from_nothing(colab):
+    with pytest.raises(AssertionError, match="beside this notebook, or set REPOSITORY"):
+        colab.set_up()
+    assert colab.set_up(repository="ADDRESS")[-1] == f"{Path('procplan-source').resolve()}[vision]"

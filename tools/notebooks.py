@@ -25,34 +25,65 @@ FOLDED = "#| code-fold: true\n#| code-summary: Set-up\n"
 IMPORTS = """\
 import subprocess
 import sys
-from importlib.util import find_spec
+from importlib import invalidate_caches, metadata
 from pathlib import Path
+from zipfile import ZipFile
 
 """
 SET_UP = """\
-# Set-up. On Colab this installs procplan beside the torch that is there; elsewhere it installs nothing.
-{imports}REPOSITORY = "{repository}"
+# Set-up. If procplan isn't installed, this installs it: from a checkout beside this notebook, from its wheel or a zip
+# of its repository, or from REPOSITORY. On Colab it asks you to upload one of those if it finds none.
+{imports}REPOSITORY = "{repository}"  # a git address, if there is one
 USE_DRIVE = False  # keep runs and features on Google Drive, so that training resumes after a disconnect
 
 home = Path(".")
-if "google.colab" in sys.modules:
-    if not find_spec("procplan"):
-        assert REPOSITORY, "Set REPOSITORY to the address of procplan's git repository."
-        subprocess.run([sys.executable, "-m", "pip", "install", f"procplan[vision] @ git+{{REPOSITORY}}"], check=True)
-    if USE_DRIVE:
-        from google.colab import drive
+colab = sys.modules.get("google.colab")
+if colab and USE_DRIVE:
+    colab.drive.mount("/content/drive")
+    home = Path("/content/drive/MyDrive/procplan")
 
-        drive.mount("/content/drive")
-        home = Path("/content/drive/MyDrive/procplan")"""
+
+def run_program(*command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def find_procplan():
+    "A checkout, unpacked or cloned first if need be; else a wheel; else None."
+    mark = "procplan/_modidx.py"
+    for archive in (*Path().glob("*.zip"), *home.glob("procplan*.zip")):
+        if not Path("procplan-source").exists() and any(name.endswith(mark) for name in ZipFile(archive).namelist()):
+            ZipFile(archive).extractall("procplan-source")
+    near = [Path.cwd(), *Path.cwd().parents, *Path().glob("*"), *Path().glob("procplan-source/*"), *home.glob("*")]
+    checkouts = [folder for folder in near if (folder / mark).exists() and (folder / "setup.py").exists()]
+    wheels = sorted([*Path().glob("procplan-*-any.whl"), *home.glob("procplan-*-any.whl")], reverse=True)
+    if REPOSITORY and not checkouts and not wheels:
+        run_program("git", "clone", "--depth=1", REPOSITORY, "procplan-source")
+        checkouts = [Path("procplan-source")]
+    return next((path.resolve() for path in checkouts + wheels), None)
+
+
+if not list(metadata.distributions(name="procplan")):
+    if colab and not find_procplan():
+        print("Upload procplan's wheel, or a zip of its repository.")
+        colab.files.upload()
+    assert find_procplan(), "Put procplan's checkout, wheel or zip beside this notebook, or set REPOSITORY."
+    # Replacing a package that is already imported would break this kernel, so those keep their versions.
+    providers = metadata.packages_distributions()
+    loaded = {{name for module in [*sys.modules, "torch"] for name in providers.get(module, ())}}
+    Path("procplan-pins.txt").write_text("\\n".join(f"{{name}}=={{metadata.version(name)}}" for name in loaded))
+    run_program(sys.executable, "-m", "pip", "install", "-c", "procplan-pins.txt", f"{{find_procplan()}}[vision]")
+    invalidate_caches()"""
 
 # A study also reads the stored results, which the package doesn't ship. Its imports stand in the cell before, since
 # nbdev runs any cell with imports when it builds a module's page.
 STUDY_SET_UP = f"""\
 #| hide
 {SET_UP}
-    if not Path("../../results").is_dir():
-        subprocess.run(["git", "clone", "--depth=1", REPOSITORY, "repository"], check=True)
-        os.chdir("repository/nbs/6_experiments")"""
+if not Path("../../results").is_dir():
+    studies = (find_procplan() or home) / "nbs/6_experiments"
+    assert studies.is_dir(), "A study reads the stored results, so it needs procplan's checkout or its zip."
+    os.chdir(studies)"""
 
 
 def has_set_up(path: Path) -> bool:
@@ -62,6 +93,10 @@ def has_set_up(path: Path) -> bool:
 def name_of(path: Path) -> str:
     """A notebook's path within nbs/."""
     return path.relative_to(ROOT / "nbs").as_posix()
+
+
+def needs_a_gpu(name: str) -> bool:
+    return name.endswith("_gpu.ipynb")
 
 
 def is_tutorial(path: Path) -> bool:
@@ -80,7 +115,8 @@ def with_repository(notebook: Notebook, name: str, repository: str | None = None
     if project := repository.removesuffix(".git").partition("github.com/")[2]:
         link = f"[Open in Colab](https://colab.research.google.com/github/{project}/blob/main/nbs/{name})"
         cells.insert(1, {"cell_type": "markdown", "id": "colab-link", "metadata": {}, "source": [link]})
-    return notebook | {"cells": cells}
+    runtime = {"accelerator": "GPU"} if needs_a_gpu(name) else {}  # Colab opens it on one
+    return notebook | {"cells": cells, "metadata": notebook["metadata"] | runtime}
 
 
 def fresh_process() -> Any:

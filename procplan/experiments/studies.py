@@ -16,7 +16,7 @@ import pandas as pd
 
 from ..core.data import Corpus
 from ..core.metrics import METRICS
-from ..foundations.errors import InputError
+from ..foundations.errors import InputError, log
 from ..inputs.corpora import load_corpus
 from ..scoring.benchmark import Case, Reference, load_folds, measure
 from ..scoring.reports import tables
@@ -80,6 +80,8 @@ STUDIES = (
     "skip-plan",
     "language-first",
     "networks",
+    "seeing",
+    "from-pixels",
     "failures",
     "results",
     "speed",
@@ -88,7 +90,7 @@ Experiment = Callable[[Lab], None]
 
 
 def run(study: str, out: Path, only: Sequence[str] | None = None) -> list[Row]:
-    "Run a study's experiments, or those named, and store the rows in `out`."
+    "Run a study's experiments, or those named, and store the rows in `out`. One that fails doesn't end the rest."
     if study not in STUDIES:
         raise InputError(f"There is no study '{study}'. Choose from {', '.join(STUDIES)}.")
     module = importlib.import_module(f"procplan.experiments.study_{study.replace('-', '_')}")
@@ -97,9 +99,17 @@ def run(study: str, out: Path, only: Sequence[str] | None = None) -> list[Row]:
         if name not in experiments:
             raise InputError(f"The study has no experiment '{name}'. It has {', '.join(experiments)}.")
     results = Results(out / f"{study}.jsonl")
+    faults = {}
     for name in only or experiments:
         results.command = f"procplan study {study} --only {name}"
-        experiments[name](Lab(results, name))
+        try:
+            experiments[name](Lab(results, name))
+        except Exception as error:  # hours of other experiments shouldn't be lost to one
+            log.error(f"The experiment {name} failed.", exc_info=not isinstance(error, InputError))
+            faults[name] = error
+    if faults:
+        reasons = (f"{name}: {error}" for name, error in faults.items())
+        raise InputError(f"{len(faults)} experiment(s) failed. The others' rows are in {results.path}.", *reasons)
     return results.rows
 
 

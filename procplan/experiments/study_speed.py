@@ -23,7 +23,7 @@ from transformers import BatchEncoding, GenerationConfig
 
 from ..core.data import Corpus, Window
 from ..core.queries import ResolvedQuery
-from . import study_peer_speed, study_scale
+from . import study_encoding, study_peer_speed, study_scale
 from .racing import close, race, timed
 from .studies import Lab
 from ..foundations.devices import device
@@ -36,7 +36,7 @@ from ..methods.language_first.beam_search import Request
 from ..methods.language_first.lm_objective import TokenCrossEntropy, count_prefixes
 from ..methods.language_first.lm_planner import LMPlanner
 from ..methods.skip_plan.accumulator import focal_loss, sub_chain_loss
-from ..methods.skip_plan.skip_network import PAPER, SkipPlanConfig, SkipPlanNetwork
+from ..methods.skip_plan.skip_network import SkipPlanConfig, SkipPlanNetwork
 from ..methods.skip_plan.sub_chain_decoders import ReadableDecoders, SubChainDecoders, stacked_gradients
 from ..scoring.results import Row
 
@@ -44,6 +44,8 @@ from ..scoring.results import Row
 _WIDTH = 512  # of S3D features
 _STEPS = 133  # CrossTask's
 _GAMMA = 1.5  # the paper's, on CrossTask
+_FULL_SIZE = {"width": 1024, "heads": 16, "memory": 128, "dropout": 0.1, "time_layer": "mlp", "batch_size": 256}
+_COMPARED = 16  # windows
 
 
 def _skip_plan_pair(config: SkipPlanConfig, horizon: int) -> list[SkipPlanNetwork]:
@@ -62,35 +64,37 @@ def _skip_plan(config: SkipPlanConfig, horizon: int) -> Iterator[Row]:
         start, goal = torch.randn(2, config.batch_size, 3, _WIDTH, device=device())  # each (batch, rows, width)
         target = torch.randint(_STEPS, (config.batch_size, horizon), device=device())
 
-    def step(network: SkipPlanNetwork, optimizer: torch.optim.Optimizer | None = None) -> torch.Tensor:
-        "A training step. Without an optimiser it has no dropout, and only leaves its gradients."
+    def backward(network: SkipPlanNetwork, start: torch.Tensor, goal: torch.Tensor) -> torch.Tensor:
         network.zero_grad()
-        network.train(optimizer is not None)
         plan, sub_chains, _ = network(start=start, goal=goal)
-        losses = sub_chain_loss(sub_chains, target, network.mask, _GAMMA) + focal_loss(plan, target, _GAMMA).sum(1)
+        true = target[: len(start)].to(plan.device)
+        losses = sub_chain_loss(sub_chains, true, network.mask, _GAMMA) + focal_loss(plan, true, _GAMMA).sum(1)
         losses.mean().backward()
-        if optimizer:
-            optimizer.step()
         return plan.detach()
+
+    def step(network: SkipPlanNetwork, optimizer: torch.optim.Optimizer) -> None:
+        backward(network.train(), start, goal)
+        optimizer.step()
 
     @torch.no_grad()
     def infer(network: SkipPlanNetwork) -> list[torch.Tensor]:
         return [network.eval()(start=start, goal=goal).plan]
 
-    def trainer(network: SkipPlanNetwork) -> Callable[[], torch.Tensor]:
+    def trainer(network: SkipPlanNetwork) -> Callable[[], None]:
         return partial(step, network, torch.optim.SGD(network.parameters(), 0.02, momentum=0.9, fused=True))
 
-    expected = [step(plain), *stacked_gradients(cast(ReadableDecoders, plain.decoders))]
-    found = [step(ours), *(weight.grad for weight in ours.decoders.parameters() if weight.grad is not None)]
-    if not close(expected, found):
-        raise AssertionError("The two forms of Skip-Plan disagree.")
-    yield race(f"Skip-Plan inference, T={horizon}", partial(infer, plain), partial(infer, ours), rounds=3, same=close)
+    exact_plain, exact_ours = (copy.deepcopy(network).cpu().double().eval() for network in (plain, ours))
+    few = [rows[:_COMPARED].cpu().double() for rows in (start, goal)]
+    expected = [backward(exact_plain, *few), *stacked_gradients(cast(ReadableDecoders, exact_plain.decoders))]
+    found = [backward(exact_ours, *few), *(weight.grad for weight in exact_ours.decoders.parameters())]
+    torch.testing.assert_close(found, expected, msg="The two forms of Skip-Plan disagree.")
+    yield race(f"Skip-Plan inference, T={horizon}", partial(infer, plain), partial(infer, ours), rounds=3)
     yield race(f"Skip-Plan training step, T={horizon}", trainer(plain), trainer(ours), rounds=3)
 
 
 def skip_plan(lab: Lab) -> None:
     for horizon in lab.some((4, 6)):
-        lab.once(horizon, partial(_skip_plan, SkipPlanConfig.of({} if lab.quick else PAPER), horizon))
+        lab.once(horizon, partial(_skip_plan, SkipPlanConfig.of({} if lab.quick else _FULL_SIZE), horizon))
 
 # %% ../../nbs/6_experiments/study_speed.ipynb #a5a119d8
 def _pretrained(lab: Lab, corpus: Corpus, **settings: Any) -> LMPlanner:
@@ -266,4 +270,4 @@ def observations(lab: Lab) -> None:
 
 
 _RACES = skip_plan, decoding, lm_epoch, observations
-EXPERIMENTS = *_RACES, *study_peer_speed.EXPERIMENTS, *study_scale.EXPERIMENTS
+EXPERIMENTS = *_RACES, *study_encoding.EXPERIMENTS, *study_peer_speed.EXPERIMENTS, *study_scale.EXPERIMENTS

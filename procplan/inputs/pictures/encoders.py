@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     from transformers import BaseImageProcessor, PreTrainedModel, PreTrainedTokenizerBase
 
 # %% ../../../nbs/2_inputs/pictures/encoders.ipynb #456d06b8
-FAST = f"{IMAGE_MODEL}@112"
+FAST = "facebook/dinov2-small@182"
 
 
 @lru_cache(maxsize=1)

@@ -15,7 +15,7 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from ...core.endpoints import Clip, GivenEndpoint, kind_of
+from ...core.endpoints import Clip, Frames, GivenEndpoint, kind_of
 from ...foundations.errors import LIMITS, InputError, check_limit, require
 
 # %% ../../../nbs/2_inputs/pictures/photos.ipynb #752c9ff2
@@ -85,7 +85,7 @@ def load_photo(source: GivenEndpoint) -> Image.Image:
                 return _read_photo(file, name)
         if hasattr(source, "shape") and kind_of(source) == "pictures":
             return _upright_rgb(_frame_as_image(np.asarray(source)), name)
-        if isinstance(source, np.ndarray | Mapping | Clip):
+        if isinstance(source, np.ndarray | Mapping | Clip | Frames | list):
             raise InputError(f"Can't read a {type(source).__name__} as a picture. Give a path, bytes or a PIL image.")
         return _read_photo(source, name)
     except InputError:
