@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import Mock
 
@@ -17,17 +18,19 @@ from conftest import STEPS
 from matplotlib import font_manager, get_data_path
 from torch import nn
 
-from procplan import TaskGraph, load_corpus
+from procplan import LMPlanner, TaskGraph, evaluate, load_corpus, load_planner
 from procplan.core.runs import Run
+from procplan.foundations import embeddings
 from procplan.foundations.embeddings import embed, pretrained
 from procplan.foundations.errors import InputError
 from procplan.foundations.registry import method_class
 from procplan.front_ends import lettering
 from procplan.front_ends.plots import draw_graph, draw_marginals
-from procplan.learning import tensors, training
+from procplan.learning import tensors
 from procplan.learning.bundles import bundle, unbundle
 from procplan.learning.miniatures import miniature_bart, miniature_blip, miniature_encoder
 from procplan.learning.training import Objective, Recipe, train
+from procplan.methods.language_first import lm_planner
 from tools.notebooks import ROOT
 
 # Pretrained models
@@ -74,7 +77,9 @@ def test_making_and_loading_models_leaves_the_random_state(tmp_path):
     miniature_blip(STEPS, tmp_path / "blip")
     miniature_encoder(tmp_path / "encoder")
     folder = miniature_bart(STEPS, tmp_path / "bart")
-    model = pretrained(transformers.AutoModelForSeq2SeqLM, folder, encoder_layers=3)  # one layer is drawn anew
+    with pytest.raises(InputError, match="lacks 16 of the weights"):  # which transformers has drawn by then
+        pretrained(transformers.AutoModelForSeq2SeqLM, folder, encoder_layers=3)
+    model = pretrained(transformers.AutoModelForSeq2SeqLM, folder)
     state = bundle(model, pretrained(transformers.AutoTokenizer, folder))
     unbundle(state, transformers.AutoModelForSeq2SeqLM.from_config, transformers.AutoTokenizer)
     assert torch.equal(torch.get_rng_state(), before)
@@ -102,7 +107,7 @@ def test_names_that_are_found(tmp_path, monkeypatch):
         "~/mine/bart-small": str(tmp_path / "mine/bart-small"),
     }
     for name, source in sources.items():
-        loader = Mock()
+        loader = Mock(spec=["from_pretrained"])
         pretrained(loader, name)
         assert loader.from_pretrained.call_args.args == (source,)
 
@@ -122,28 +127,20 @@ class Overflowing(Objective):
         self.steps = 0
 
     def forward(self, indices):
-        self.steps += 1
-        return self.weight.square().sum()[None] * (torch.inf if self.steps in self.overflows else 1)
+        self.steps += self.training
+        return self.weight.square().sum()[None] * (torch.inf if self.training and self.steps in self.overflows else 1)
 
 
 @pytest.fixture
 def loss_scaling(monkeypatch):
-    """Torch's own scaler on the CPU, where memory that is left unset holds NaN."""
-    usual = training._accelerator
-
-    def with_a_scaler(recipe):
-        accelerator = usual(recipe)
-        accelerator.scaler = torch.amp.GradScaler("cpu")
-        return accelerator
-
-    monkeypatch.setattr(training, "_accelerator", with_a_scaler)
+    """Memory that is left unset holds NaN."""
     monkeypatch.setattr(torch, "empty_like", lambda tensor, **options: torch.full_like(tensor, torch.nan, **options))
 
 
 @pytest.mark.parametrize("overflows", [{1}, {1, 2, 4}])
 @pytest.mark.parametrize("name, kind", [("sgd", torch.optim.SGD), ("adamw", torch.optim.AdamW)])
 def test_a_step_that_overflows_is_skipped(loss_scaling, name, kind, overflows):
-    recipe = Recipe(epochs=6, optimizer=name, lr=0.1, clip=0, schedule="constant")
+    recipe = Recipe(epochs=6, optimizer=name, lr=0.1, clip=0, schedule="constant", precision="fp16")
     scaled = Overflowing(overflows)
     train(scaled, recipe, Run(), {})
 
@@ -157,9 +154,58 @@ def test_a_step_that_overflows_is_skipped(loss_scaling, name, kind, overflows):
     torch.testing.assert_close(scaled.weight, plain.weight)
 
 
-def test_a_run_that_always_overflows_says_so(loss_scaling):
+def test_a_run_that_overflows_in_any_precision_says_so(loss_scaling):
     with pytest.raises(InputError, match="NaN or infinite"):
-        train(Overflowing(range(100)), Recipe(epochs=40, clip=0), Run(), {})
+        train(Overflowing(range(100)), Recipe(epochs=40, clip=0, precision="fp16"), Run(), {})
+
+
+class LargeActivations(Objective):
+    """As Flan-T5's, they pass what fp16 can hold: from the first batch, or only in training."""
+
+    size = 1
+
+    def __init__(self, at_once):
+        super().__init__()
+        self.layer = nn.Linear(1, 1, bias=False)
+        nn.init.ones_(self.layer.weight)
+        self.at_once = at_once
+
+    def forward(self, indices):
+        size = 1e5 if self.at_once or self.training else 1.0
+        return (self.layer(torch.full((1, 1), size)) / size)[0] ** 2
+
+
+@pytest.mark.parametrize("at_once, skipped", [(True, 0), (False, 17)])
+def test_half_precision_falls_back(at_once, skipped, caplog):
+    objective = LargeActivations(at_once)
+    recipe = Recipe(epochs=20, optimizer="sgd", momentum=0, weight_decay=0, lr=0.1, clip=0, schedule="constant")
+    train(objective, replace(recipe, precision="fp16"), Run(), {})
+    assert objective.layer.weight.item() == pytest.approx(0.8 ** (20 - skipped), rel=1e-4)
+    assert caplog.text.count("trained in full precision") == 1
+    train(objective, replace(recipe, precision="no"), Run(), {})  # the process isn't tied to a precision
+
+
+def test_a_batch_that_is_too_large_says_so():
+    objective = Overflowing(())
+    objective.forward = Mock(side_effect=torch.OutOfMemoryError)
+    with pytest.raises(InputError, match="Lower batch_size"):
+        train(objective, Recipe(), Run(), {})
+
+
+def test_a_language_model_in_half_the_memory(bart, tea, tmp_path, monkeypatch):
+    corpus = load_corpus(tea.table)
+    LMPlanner(model=bart, epochs=1, dtype="bfloat16", queries_at_once=2).fit(corpus, 3, out=tmp_path / "m")
+    planner = load_planner(tmp_path / "m")
+    decode = Mock(side_effect=lm_planner.decode_constrained)
+    monkeypatch.setattr(lm_planner, "decode_constrained", decode)
+    assert evaluate(planner, corpus).n == 32 and planner.model.dtype == torch.bfloat16
+    assert max(len(call.args[2]) for call in decode.call_args_list) == 2
+
+
+def test_the_sentence_encoder_uses_the_device(monkeypatch):
+    monkeypatch.setattr(embeddings, "device", lambda: torch.device("meta"))
+    _, model, _ = embeddings._sentence_encoder.__wrapped__(embeddings.SENTENCE_MODEL)
+    assert model.device.type == "meta"
 
 
 def test_every_copy_blocks():

@@ -9,6 +9,7 @@ import matplotlib
 import numpy as np
 import pytest
 import torch
+import transformers
 from conftest import STEPS
 
 from procplan import LanguageFirst, LMPlanner, Query, SkipPlan, evaluate, load_corpus, load_planner
@@ -18,6 +19,7 @@ from procplan.inputs.features.simulated import SimulatedFeatures
 from procplan.inputs.pictures.frames import write_video
 from procplan.learning.miniatures import miniature_bart, miniature_blip
 from procplan.learning.training import train
+from procplan.methods.diffusion.denoising import visited_levels
 from procplan.methods.language_first.captioning import Captioner
 from procplan.methods.language_first.language_first import CaptionPlanner
 from procplan.methods.language_first.retrieval import DoubleRetrieval
@@ -74,7 +76,24 @@ def test_skip_plan_has_the_papers_section_3_5():
     config = SkipPlan("paper").config
     assert holds(config, memory=128, heads=16, width=1024, time_layer="mlp", decouple=True, state_supervision=False)
     assert holds(config, epochs=500, optimizer="sgd", lr=0.02, schedule="steps", gamma=1.5, coin_gamma=0)
-    assert holds(config, blend=0, swap=0, noise=0, commitment=0, decoding="independent")  # none of our additions
+    assert holds(
+        config, blend=0, swap=0, noise=0, commitment=0, decoding="independent", probe_weight=0
+    )  # none of our additions
+    assert holds(config, layout="authors", dropout=0, weight_decay=1e-4, clip=5)  # where the paper is silent
+
+
+@pytest.mark.parametrize("horizon, batch", [(4, 32), (5, 16)])
+def test_skip_plan_has_the_authors_batch(horizon, batch, tea, recipes):
+    SkipPlan("paper", width=16, epochs=1).fit(load_corpus(tea.table), horizon)
+    assert recipes[0].batch_size == batch
+
+
+def test_weight_decay_spares_the_embeddings_of_tokens_that_training_never_shows(tea, bart):
+    """Added to Adam's gradient, it would move each by the whole rate at every step."""
+    before = transformers.AutoModel.from_pretrained(bart).encoder.embed_positions.weight[-1].detach()
+    planner = LMPlanner("paper", model=bart, epochs=4, lr=1e-3, validation=0.0).fit(load_corpus(tea.table), 3)
+    after = planner.model.model.encoder.embed_positions.weight[-1].detach()
+    assert (after / before).tolist() == pytest.approx([1] * len(before), abs=1e-3)
 
 
 def test_the_peers_have_their_authors_settings():
@@ -82,12 +101,15 @@ def test_the_peers_have_their_authors_settings():
     assert holds(diffusion, width=256, blocks=2, levels=200, end_weight=10, average=0.995, lr=5e-4, weight_decay=0)
     assert holds(viterbi, width=128, dropout=0.2, epochs=500, lr=9e-4, schedule="stairs", language_loss=True)
     for config in (diffusion, viterbi):
-        assert holds(config, batch_size=256, loss="squared", use_task=False, blend=0, swap=0, noise=0)
+        assert holds(config, batch_size=256, loss="squared", use_task=False, blend=0, swap=0, noise=0, clip=0)
+    assert viterbi.activation == "sigmoid"
+    assert visited_levels(200, 10, diffusion.details).flatten().tolist() == list(range(180, -1, -20))
 
 
 def test_language_first_has_the_papers_appendix():
     method = LanguageFirst("paper")
-    both = {"optimizer": "adam", "lr": 1e-5, "clip": 0, "validation": 0.2}
+    both = {"optimizer": "adamw", "lr": 1e-5, "clip": 0, "validation": 0.2, "epochs": 20, "schedule": "cosine"}
+    assert holds(method.planner.config, model="facebook/bart-large", beams=8)
     assert holds(method.planner.config, **both, batch_size=16, weight_decay=0.02, prompt="task", constraint="free")
     assert holds(method.perceiver.config.for_source("videos"), **both, batch_size=4, weight_decay=0.05, blend=0)
     assert method.planner.config.readings == 1 and method.perceiver.config.noise == 0  # none of our additions
@@ -121,7 +143,7 @@ def test_the_epoch_is_picked_with_the_decoding_of_the_test(tea, bart, monkeypatc
     planner = LMPlanner("paper", model=bart, epochs=6, lr=3e-3, batch_size=4, validation=0.4).fit(corpus, 3)
     best = max(epoch["validation"] for epoch in planner.report["history"])
     assert 0 < best == pytest.approx(evaluate(planner, corpus.carve_validation(0.4)[1]).sr)
-    assert searches == [(4, False)] * 7  # four free beams: after each epoch, and in the test
+    assert searches == [(8, False)] * 7  # eight free beams: after each epoch, and in the test
 
 
 def test_the_captioning_baseline_learns_from_captions(tea, videos, bart, monkeypatch, caplog):
@@ -299,7 +321,12 @@ def run_page(name, only=None):
     cells = json.loads((ROOT / "nbs" / name).read_bytes())["cells"]
     names = {"__name__": __name__}
     for source in ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"):
-        if only is None or only in source or source.startswith(("#| export", "#| hide")):
+        is_on_own_videos = (
+            "filmed" in source or "drawn-videos" in source or "is_for_show" in source
+        )  # test_notebooks.py runs those
+        if (only is None and not is_on_own_videos) or (
+            only and (only in source or source.startswith(("#| export", "#| hide")))
+        ):
             exec(source.replace("torch.cuda.is_available()", "True"), names)
             names["ready"] = lambda *folders: all(folder.is_dir() for folder in folders)
     return names
@@ -311,7 +338,7 @@ def test_the_skip_plan_tutorial(archives, monkeypatch, recipes):
     shrink(monkeypatch, method_class("viterbi"), epochs=1)
     page = run_page("tutorials/skip_plan_gpu.ipynb")
     assert [recipe.schedule for recipe in recipes[:3]] == ["steps", "halving", "stairs"]
-    assert asdict(recipes[0]) == asdict(SkipPlan("paper").config) and recipes[0].width == 1024
+    assert asdict(recipes[0]) == asdict(SkipPlan("paper", batch_size=32).config) and recipes[0].width == 1024
     start, _ = page["corpus"].observations.pair(page["window"])
     s3d, wide = (showing_steps(page["corpus"], page["window"].procedure, width) for width in (512, 3200))
     assert np.array_equal(start, np.hstack([s3d, wide[:, -128:]])[:3])
@@ -321,7 +348,7 @@ def test_the_language_first_tutorial(archives, bart, monkeypatch, recipes):
     shrink(monkeypatch, LMPlanner, model=bart, epochs=4, lr=3e-3, batch_size=4)  # a miniature starts from nothing
     shrink(monkeypatch, DoubleRetrieval, epochs=3)
     page = run_page("tutorials/language_first_gpu.ipynb")
-    assert [(recipe.optimizer, recipe.clip) for recipe in recipes] == [("adam", 0)] * 3
+    assert [(recipe.optimizer, recipe.clip) for recipe in recipes] == [("adamw", 0)] * 3
     assert holds(recipes[1], lr=1e-3, batch_size=64) and page["method"].perceiver.shape[0] == 640
 
 
@@ -347,7 +374,7 @@ def test_the_language_study_at_the_papers_setting(benchmarks, bart, blip, captio
     monkeypatch.setattr(Captioner, "presets", {"paper": {"captioner": captioner}})
     monkeypatch.setattr("procplan.scoring.benchmark.benchmark", first_source_and_horizon)
     run_page("6_experiments/study_language_first.ipynb", only="if ready(")
-    assert {recipe.optimizer for recipe in recipes} == {"adam"}
+    assert {recipe.optimizer for recipe in recipes} == {"adamw"}
     rows = {path.parent.name: path.read_text().count("\n") for path in Path("runs").glob("*/results.jsonl")}
     assert rows == {"lm": 1, "single-frame": 2, "multi-frame": 1}
 

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from accelerate.state import AcceleratorState
 from conftest import miniature_siglip
 from PIL import Image
 
@@ -90,6 +89,7 @@ SWITCHES = {
         "sampling_steps": (1, {}),
         "samples": (3, {}),
         "temperature": (1.0, {}),
+        "details": ("authors", {}),
     },
     ViterbiPlanner: RECIPE
     | ON_WINDOWS
@@ -100,6 +100,7 @@ SWITCHES = {
         "use_task": (False, {}),
         "language_loss": (True, {}),
         "smoothing": (0.1, {}),
+        "activation": ("sigmoid", {}),
     },
     Ensemble: {
         "members": ("task-graph+count-table", {}),
@@ -121,7 +122,10 @@ SWITCHES = {
         "decoding": ("independent", {}),
         "time_layer": ("mean", {}),
         "decouple": (False, {}),
-        "sub_chain": (2, {"decouple": False}),
+        "sub_chain": (2, {}),
+        "layout": ("authors", {}),
+        "probe_weight": (0.0, {}),
+        "use_task": (True, {}),
         "state_supervision": (True, {}),
     },
     LMPlanner: {
@@ -154,6 +158,8 @@ SWITCHES = {
         "joint": (False, {}),
         "language_loss": (False, {}),
         "similarity": ("dot", {}),
+        "head_layers": (2, {}),
+        "probe_weight": (0.0, {}),
         "use_task": (False, {}),
         "blend": (0.5, {}),
         "noise": (0.0, {}),
@@ -166,7 +172,8 @@ SWITCHES = {
     ZeroShot: {"encoder": ("other siglip", {}), "temperature": (3.0, {})},
     CaptionPlanner: {"raw_captions": (False, {}), "train_on_captions": (True, {})},
 }
-TESTED_ELSEWHERE = {"track", "track_dir", "recognise", "beams"}  # in `tracking`, in test_pictures.py, and below
+# In the notebook `tracking`, in test_pictures.py and test_devices.py, and below.
+TESTED_ELSEWHERE = {"track", "track_dir", "recognise", "dtype", "queries_at_once", "beams"}
 SMALL = {
     DiffusionPlanner: {"corpus": "features", "epochs": 2, "width": 8, "samples": 8, "sampling_steps": 4},
     ViterbiPlanner: {"corpus": "features", "epochs": 2, "width": 8},
@@ -276,11 +283,7 @@ def watched(folder, **settings):
 
 @pytest.mark.parametrize("precision, dtype", [("no", torch.float32), ("bf16", torch.bfloat16)])
 def test_precision(precision, dtype, tmp_path):
-    AcceleratorState._reset_state(reset_partial_state=True)  # Accelerate keeps one precision for a process
-    try:
-        assert watched(tmp_path, precision=precision).precisions == {dtype}
-    finally:
-        AcceleratorState._reset_state(reset_partial_state=True)
+    assert watched(tmp_path, precision=precision).precisions == {dtype}
 
 
 @pytest.mark.parametrize("wanted", [False, True])
