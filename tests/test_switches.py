@@ -131,6 +131,7 @@ SWITCHES = {
     LMPlanner: {
         "readings": (1, {"unsure": True}),
         "history": (2, {}),
+        "fewest_updates": (5, {}),
         "shots": (1, {}),
         "template": ("{start} to {goal}", {}),
         "model": ("other bart", {}),

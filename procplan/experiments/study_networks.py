@@ -29,6 +29,14 @@ from ..scoring.results import Row
 # %% ../../nbs/6_experiments/study_networks.ipynb #ea0bff4f
 Options = dict[str, Any]  # a method's settings, by name
 DRAWS = 3
+_LOGISTIC, _NO_PROBE = {"probe_c": 0.03}, {"probe_weight": 0.0}
+PLAIN_READERS: dict[str, Options] = {
+    "task-graph": _LOGISTIC,
+    "count-table": _LOGISTIC,
+    "skip-plan": _NO_PROBE,
+    "language-first": _NO_PROBE,
+    "ensemble": _LOGISTIC | _NO_PROBE,
+}
 
 
 @dataclass
@@ -44,7 +52,8 @@ class Validation:
         return cls(learn, held)
 
     def fit(self, case: Case) -> list[Planner]:
-        return [case.build().fit(corpus, case.horizon) for corpus in self.learn]
+        pinned = replace(case, settings=PLAIN_READERS.get(case.method, {}) | case.settings)
+        return [pinned.build().fit(corpus, case.horizon) for corpus in self.learn]
 
     def score(self, planners: Sequence[Planner], horizon: int, blur: float) -> Row:
         "Success, how often both ends are right, and how often a plan is one that training never showed."

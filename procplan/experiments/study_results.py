@@ -73,14 +73,14 @@ def language_first(lab: Lab) -> None:
     folds = lab.folds("50salads")
     bart = _reduced_bart(lab, folds[0].steps) if lab.quick else ONE_LAYER_BART
     settings = {f"planner__{name}": value for name, value in bart.items()} | BY_SIZE | {"validation": 0.0}
-    for seed, horizon in lab.some(list(product(SEEDS, (3, 4)))):
-        lab.measure(Case("language-first", horizon, seed, settings), folds)
+    for horizon in lab.some((3, 4)):
+        lab.measure(Case("language-first", horizon, 0, settings), folds)
 
 
 def ensemble(lab: Lab) -> None:
     folds = lab.folds("50salads")
-    for seed, horizon in lab.some(list(product(SEEDS, (3, 4)))):
-        lab.measure(Case("ensemble", horizon, seed, BY_SIZE | {"blur": BLUR}), folds, against="task-graph")
+    for horizon in lab.some((3, 4)):
+        lab.measure(Case("ensemble", horizon, 0, BY_SIZE | {"blur": BLUR}), folds, against="task-graph")
 
 
 EXPERIMENTS = counting, networks, peers, salads, salad_networks, language_first, ensemble

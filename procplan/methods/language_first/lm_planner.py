@@ -97,6 +97,7 @@ class LMConfig(Recipe):
     history: int = within(0, 0, 30)  # also train with this many earlier steps in the prompt, and on the next steps
     shots: int = within(0, 0, 20)  # solved examples in the prompt, from the most similar known procedures
     template: str = ""  # your own prompt, with {task}, {start}, {goal} and {between}
+    fewest_updates: int = 80  # a small corpus gets more epochs, to make this many; 0 if only `epochs` is given
     dtype: Literal["float32", "bfloat16", "float16"] = "float32"  # of the weights in planning; training is in float32
     queries_at_once: int = 0  # in decoding; 0: as many as suit the free memory
 
@@ -120,6 +121,7 @@ _PAPER: dict[str, object] = {
     "dropout": True,
     "freeze_embeddings": False,
     "epochs": 20,
+    "fewest_updates": 0,
     "batch_size": 16,
     "precision": "no",
     "beams": 8,
@@ -153,7 +155,7 @@ class LMPlanner(Planner):
 
     name = "lm"
     Config = LMConfig
-    former_defaults = {"readings": 1}
+    former_defaults = {"readings": 1, "fewest_updates": 0}
     presets = {"paper": _PAPER, "few-shot": _FEW_SHOT, "0.1": former_defaults}
     learns_from = ("text",)
     adjustable = (
@@ -172,6 +174,11 @@ class LMPlanner(Planner):
     config: LMConfig
     pair_counts: PairCounts  # empty in a model that release 0.1.0 saved
     known: KnownProcedures  # likewise
+
+    def __init__(self, preset: str | None = None, **settings: object) -> None:
+        if "epochs" in settings:
+            settings.setdefault("fewest_updates", 0)
+        super().__init__(preset, **settings)
 
     @property
     def needs_steps(self) -> bool:
@@ -367,6 +374,8 @@ def _fine_tune(planner: LMPlanner, corpus: Corpus) -> None:
         max_windows=config.max_windows,
         dropout=config.dropout,
     )
+    updates_an_epoch = math.ceil(objective.size / config.batch_size)
+    config = replace(config, epochs=max(config.epochs, math.ceil(config.fewest_updates / updates_an_epoch)))
     planner.report = train(objective, config, planner.run, fingerprint(config, corpus, planner.horizons))
 
 # %% ../../../nbs/4_methods/language_first/lm_planner.ipynb #d31d00dd
