@@ -1,11 +1,16 @@
 """Each table of the two papers has a command that scores it."""
 
 import json
+import re
 
 import pytest
+import transformers
+from conftest import STEPS, miniature_siglip
 
 from procplan import SkipPlan, evaluate, load_corpus
+from procplan.learning.miniatures import miniature_blip
 from procplan.scoring.exchange import read_predictions
+from tools.notebooks import ROOT
 
 
 def test_retrieval_is_scored_on_both_ends(cli, tea, tmp_path):
@@ -28,6 +33,38 @@ def test_a_sub_chain_is_scored_on_its_three_positions(layout, within_the_chain, 
     assert planner.network.mask.tolist() == [[1] * 5 if within_the_chain else [1, 0, 1, 0, 1]]
     scores = evaluate(planner, corpus.test)
     assert {tuple(p.true) for p in scores.predictions} == {("boil", "steep", "drink")} and scores.sr == 100
+
+
+def documented_commands(paper):
+    """The line that the page gives for a paper, with each row's first flags."""
+    cells = json.loads((ROOT / "nbs/6_experiments/coverage.ipynb").read_bytes())["cells"]
+    page = "\n".join("".join(cell["source"]) for cell in cells)
+    section = page.split(f"## {paper}\n")[1].split("\n## ")[0]
+    line = re.search(r"procplan (benchmark .*?)( \\| --data)", section)[1]
+    return [f"{line} {flags}" for flags in re.findall(r"^\| [^|]+ \| `(--[^`]+)`", section, re.MULTILINE)]
+
+
+@pytest.mark.parametrize("line", documented_commands("Skip-Plan"))
+def test_skip_plans_commands(line, cli, tea):
+    line = line.replace(" 6", "")  # no video of tea is that long
+    rows = json.loads(cli(f"{line} {tea.flags} --epochs 1 --set width=16 --json").out)
+    assert rows and all("miou:bitwise" in row["signature"] for row in rows)
+
+
+@pytest.mark.parametrize("line", documented_commands("Language-First"))
+def test_language_firsts_commands(line, cli, tea, videos, bart, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    small = {"lm": f"--epochs 1 --set model={bart} --set beams=1"}
+    small["double-retrieval"] = f"--epochs 1 --set backbone={miniature_blip(STEPS, tmp_path / 'blip')}"
+    small["language-first"] = f"{small['lm']} {small['double-retrieval']}"
+    small["captioning"] = f"{small['lm']} --set captioner={miniature_blip(STEPS, tmp_path / 'c', captioning=True)}"
+    small["siglip"] = (
+        f"--encoder {miniature_siglip(tmp_path / 's', transformers.AutoTokenizer.from_pretrained(bart), 8)}"
+    )
+    method = re.search(r"--method (\S+)", line)[1]
+    line = line.replace("--preset paper", "") if method == "siglip" else line
+    [row] = json.loads(cli(f"{line} {small[method]} --data {tea.table} --horizon 5 --json").out)
+    assert row["n"] == 2 and "miou:hits" in row["signature"]
 
 
 def test_language_firsts_miou(cli, tmp_path):

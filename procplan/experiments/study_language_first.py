@@ -15,7 +15,6 @@ from itertools import product
 from typing import Any
 
 from ..core.data import Corpus
-from ..core.endpoints import best_guess
 from ..core.metrics import Prediction, score
 from ..core.queries import Query, ResolvedQuery, Steps
 from .studies import Lab
@@ -23,7 +22,7 @@ from ..learning.miniatures import miniature_bart
 from ..methods.language_first.lm_planner import LMPlanner
 from ..methods.language_first.retrieval import DoubleRetrieval
 from ..methods.task_graph.task_graph import TaskGraph
-from ..scoring.benchmark import Case
+from ..scoring.benchmark import Case, pooled
 from ..scoring.evaluation import evaluate, evaluate_queries
 from ..scoring.results import Row, score_row
 
@@ -170,15 +169,10 @@ def prompts(lab: Lab) -> None:
 
 # %% ../../nbs/6_experiments/study_language_first.ipynb #5e4f6c66
 def _both_endpoints(folds: Sequence[Corpus], settings: Options, variant: str) -> Iterator[Row]:
-    predictions = []
-    for corpus in folds:
-        perceiver = DoubleRetrieval("0.1", **settings).fit(corpus.train, 3)
-        windows = corpus.test.observed_windows(3)
-        readings = perceiver.perceive([ResolvedQuery(*corpus.observations.pair(w), w.task, 3) for w in windows])
-        for window, (first, last) in zip(windows, readings, strict=True):
-            true_ends = window.steps[0], window.steps[-1]
-            predictions.append(Prediction([best_guess(first), best_guess(last)], true_ends, window.video))
-    scores = replace(score(predictions), source=folds[0].observations.source, told="as the variant says")
+    scores = pooled(
+        [evaluate(DoubleRetrieval("0.1", **settings).fit(corpus.train, 3), corpus.test) for corpus in folds]
+    )
+    scores.told = "as the variant says"
     yield score_row(scores) | {"corpus": folds[0].name, "horizon": 3, "variant": variant, "seed": settings["seed"]}
 
 

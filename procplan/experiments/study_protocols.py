@@ -23,7 +23,7 @@ _SHUFFLES = 100
 
 
 def _by_definition(predictions: Sequence[Prediction]) -> Iterator[Row]:
-    for definition in ("plan", "bitwise", "batch"):
+    for definition in ("plan", "hits", "bitwise", "batch"):
         row = score_row(score(predictions, Protocol.of({"miou": definition})))
         figures = {key: value for key, value in row.items() if key.startswith("miou")}
         yield figures | {"definition": definition}

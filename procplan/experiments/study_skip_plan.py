@@ -60,9 +60,8 @@ def _sub_chain_scores(folds: Sequence[Corpus], seed: int, epochs: int) -> Iterat
     whole = Case("skip-plan", 5, seed, REDUCED | {"epochs": epochs, "decouple": False}).score(folds)
     for t in (2, 3, 4):
         alone = Case("skip-plan", 5, seed, REDUCED | {"epochs": epochs, "sub_chain": t}).score(folds)
-        for learned, scores in {"within the chain": whole, "standalone": alone}.items():
-            row = score_row(_at_positions(scores, (0, t - 1, 4)))
-            yield row | {"t": t, "learned": learned, "seed": seed}
+        for learned, scores in {"within the chain": _at_positions(whole, (0, t - 1, 4)), "standalone": alone}.items():
+            yield score_row(scores) | {"t": t, "learned": learned, "seed": seed}
 
 
 def sub_chains(lab: Lab) -> None:
@@ -84,7 +83,7 @@ def cases(lab: Lab) -> None:
 
     lab.once("cases", compute)
 
-
+# %% ../../nbs/6_experiments/study_skip_plan.ipynb #be862136
 def paper_preset(lab: Lab) -> None:
     first_fold = lab.folds("50salads")[:1]
     corpus = first_fold[0]
@@ -98,6 +97,8 @@ def paper_preset(lab: Lab) -> None:
         yield score_row(evaluate(planner, corpus.test)) | training | curve
 
     lab.once("first fold", compute)
+    lab.measure(Case("skip-plan", 3, 0, {"epochs": 0}), first_fold)
+    lab.measure(Case("nearest", 3), first_fold)
 
 
 EXPERIMENTS = horizons, ablations, sub_chains, cases, paper_preset

@@ -15,7 +15,7 @@ from torch import Tensor
 from ..core.perceivers import Role
 
 # %% ../../nbs/3_learning/probing.ipynb #f60827e0
-PROBE_WEIGHT = 0.75
+PROBE_WEIGHT = 0.9
 
 
 class Probe(Protocol):
