@@ -218,6 +218,7 @@ website:
               - 4_methods/free_text/task_text.ipynb
               - 4_methods/free_text/grouping.ipynb
               - 4_methods/free_text/placing.ipynb
+              - 4_methods/free_text/describing.ipynb
               - 4_methods/free_text/wording.ipynb
               - 4_methods/free_text/step_groups.ipynb
               - 4_methods/free_text/resemblance.ipynb

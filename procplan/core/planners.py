@@ -89,6 +89,8 @@ class Planner(Model, ABC):
                 resolved, notes = outcome
                 plans = next(answers)
                 plans = Plans(plans, notes + plans.notes, plans.error)
+                if self.groups and self.eyes and not resolved.is_text:
+                    [plans.readings] = self.eyes.perceive([resolved])
                 results.append(with_doubts(plans, query, resolved, self.eyes))
         return results
 

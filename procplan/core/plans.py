@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
+from .endpoints import Text
 from ..foundations.errors import escape_controls
 
 # %% ../../nbs/1_core/plans.ipynb #0fa89e9c
@@ -48,6 +49,7 @@ class Plans(list[Plan]):
         self.end_probability = getattr(plans, "end_probability", None)  # that no step follows a history
         self.unrecognised: list[str] = []  # "start" or "goal", where the observation is like no known step
         self.at_goal = False  # the start is the goal already
+        self.readings: tuple[Text, Text] | None = None  # of observed ends, for putting the plans into words
 
     def to_dict(self) -> dict[str, Any]:
         "The form that `--json` prints."

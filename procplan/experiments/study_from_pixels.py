@@ -6,14 +6,21 @@
 __all__ = []
 
 # %% ../../nbs/6_experiments/study_from_pixels.ipynb #147aa022
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import groupby, pairwise
 from typing import Any
 
-from ..core.data import Corpus
-from .real_sets import handwash, sinks
+import numpy as np
+
+from ..core.data import Corpus, Window
+from ..core.metrics import Prediction, bootstrap
+from ..core.queries import Query
+from ..core.word_metrics import word_f1, word_scores
+from .real_sets import handwash, pictured_recipes, sinks
 from .studies import Lab
 from ..learning.miniatures import miniature_bart, miniature_blip
+from ..methods.language_first.language_first import RetrievalPlanner
 from ..scoring.benchmark import Case
 from ..scoring.evaluation import evaluate
 from ..scoring.results import Row, score_row
@@ -46,5 +53,51 @@ def encoders(lab: Lab) -> None:
     for method, encoder in lab.some(trials):
         lab.once([method, encoder], partial(_at_each_sink, lab, handwash(lab, encoder), method, {}, encoder=encoder))
 
+# %% ../../nbs/6_experiments/study_from_pixels.ipynb #9c2bbc92
+def _cases(corpus: Corpus) -> list[Window]:
+    cases = []
+    for procedure, steps in groupby(corpus.observed_steps(), key=lambda step: step.procedure):
+        for first, last in pairwise(step.first for step in steps):
+            if last - first > 1:
+                cases.append(Window(procedure, first, last, procedure.steps[first : last + 1]))
+    return cases
 
-EXPERIMENTS = methods, captioning, encoders
+
+def _consensus(case: Window, known: Sequence[Window], ends: Callable[[Window], np.ndarray], count: int) -> list[str]:
+    own = [other for other in known if other.task == case.task] or list(known)
+    nearest = sorted(own, key=lambda other: -float(ends(other) @ ends(case)))[:count]
+    plan = []
+    for share in np.linspace(0, 1, len(case.steps)):  # the others have lengths of their own
+        sentences = [other.steps[round(share * (len(other.steps) - 1))] for other in nearest]
+        plan.append(max(sentences, key=lambda one: sum(word_f1(one, other) for other in sentences)))
+    return plan
+
+
+def _recipe_rows(corpus: Corpus, split: str) -> Iterator[Row]:
+    known, cases = _cases(corpus.train), _cases(corpus.test)
+    planner = RetrievalPlanner().fit(corpus.train, [len(case.steps) for case in known])
+    seen = planner.as_seen(corpus).observations
+
+    def ends(window: Window) -> np.ndarray:  # (2 * width,)
+        return np.concatenate([rows[0] / np.linalg.norm(rows[0]) for rows in seen.pair(window)])
+
+    answers = planner.plan_all(Query(*seen.pair(case), case.task, len(case.steps)) for case in cases)
+    plans = {
+        "retrieval": [answer[0].steps if answer else () for answer in answers],
+        "a consensus of the nearest 15": [_consensus(case, known, ends, 15) for case in cases],
+    }
+    for method, own in plans.items():
+        predictions = [Prediction(steps, case.steps) for steps, case in zip(own, cases, strict=True)]
+        values = word_scores(predictions, "hashed", has_ends=False)[:, :1]  # (cases, 1) word F1
+        [(low, high)] = bootstrap(values, [case.video for case in cases]).tolist()
+        figures = {"word_f1": float(values.mean()), "word_f1_low": low, "word_f1_high": high}
+        yield {"split": split, "method": method, "n": len(cases)} | figures
+
+
+def recipes(lab: Lab) -> None:
+    corpus = pictured_recipes(lab)
+    for split, own in lab.some([("test", corpus), ("validation", corpus.for_validation())]):
+        lab.once(split, partial(_recipe_rows, own, split))
+
+
+EXPERIMENTS = methods, captioning, encoders, recipes

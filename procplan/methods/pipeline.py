@@ -56,6 +56,7 @@ class Pipeline(Planner):
         self.perceiver = perceiver
         self.planner = planner
         self.uses_task = perceiver.uses_task or planner.uses_task
+        self.spare_plans = planner.spare_plans
         self.abilities = planner.abilities | {"uncertain"}
         if perceiver.uses_horizon:
             self.abilities -= {"no horizon"}

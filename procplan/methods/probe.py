@@ -17,11 +17,13 @@ from ..core.endpoints import Endpoint, Reading, Text, kind_of
 from ..core.models import Model
 from ..core.perceivers import Perceiver, Role, read_each
 from ..core.queries import ResolvedQuery
+from ..core.repetition import is_grouped_text
 from ..foundations.errors import InputError
 from ..foundations.saved_format import State
 from ..foundations.settings import Settings
 from ..inputs.features.folders import as_observation
 from .discriminant import discriminants
+from .free_text.describing import step_scorer
 
 # %% ../../nbs/4_methods/probe.ipynb #52fdced9
 @dataclass(frozen=True)
@@ -93,6 +95,8 @@ class LinearProbe(Perceiver):
         by_side = rows.reshape(len(rows), len(sides), -1).swapaxes(0, 1)  # (sides, windows, 3 * width)
         if self.config.probe_c:
             classifiers = [regress(own, labels.tolist(), self.config.probe_c) for own in by_side]
+        elif is_grouped_text(corpus):
+            classifiers = [step_scorer(corpus, windows, rows[:, at])._asdict() for at in range(len(sides))]
         else:
             _, videos = np.unique([window.procedure.group or window.video for window in windows], return_inverse=True)
             slots = rows.reshape(len(rows), -1, rows.shape[-1])  # (windows, 3 * sides, width)

@@ -141,7 +141,7 @@ class StepGroups:
         if not self.is_free:
             return plan(queries)
         vectors_of([sentence for query in queries for sentence in _sentences_in(query)])  # in batches
-        wider = [replace(query, top=max(query.top, spare)) if _has_two_ends(query) else query for query in queries]
+        wider = [replace(query, top=max(query.top, spare * _times_spare(query))) for query in queries]
         return [_in_words(self, query, plans, spare > 0) for query, plans in zip(queries, plan(wider), strict=True)]
 
     @cached_property
@@ -238,6 +238,14 @@ def _has_two_ends(query: Query) -> bool:
     return _is_sentence(query.start) and _is_sentence(query.goal) and not query.next and not query.steps
 
 
+def _times_spare(query: Query) -> int:
+    "How many times the planner's spare plans the wording chooses among. Observed ends leave more open than typed ones."
+    is_observed = not query.is_text or names_file(query.start) or names_file(query.goal)
+    if is_observed and not query.steps:
+        return 5
+    return 1 if _has_two_ends(query) else 0
+
+
 def _in_own_words(task: TaskSteps, query: Query, plan: Plan) -> Plan:
     "A worded plan, with the user's sentence wherever they named the step."
     steps = plan.groups or plan.steps
@@ -274,7 +282,12 @@ def _in_words(groups: StepGroups, query: Query, plans: Plans, rank: bool) -> Pla
         return plans
     task = groups.tasks[name]
     found = list(plans)
-    if _has_two_ends(query) and query.horizon:
+    if plans.readings:
+        ends = zip((query.start, query.goal), plans.readings, strict=True)
+        start, goal = (str(end) if _is_sentence(end) else reading for end, reading in ends)
+        alike = [plan for plan in found if (plan.task, len(plan.steps)) == (found[0].task, len(found[0].steps))]
+        found = worded_plans(task, alike, start, goal, rank)
+    elif _has_two_ends(query) and query.horizon:
         found = worded_plans(task, found, str(query.start), str(query.goal), rank)
     elif _has_two_ends(query):
         found = [_between(str(query.start), plan, str(query.goal)) for plan in _without_repeats(found, str(query.goal))]

@@ -6,12 +6,12 @@
 __all__ = ['consensus', 'worded_plans']
 
 # %% ../../../nbs/4_methods/free_text/wording.ipynb #3d58b139
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from ...core.endpoints import Step
+from ...core.endpoints import Step, Text
 from ...core.plans import Plan
 from .placing import TaskSteps
 from .task_text import TaskText, vectors_of
@@ -22,9 +22,19 @@ _OFF_BY_ONE = 0.3
 _MOST_OFF = 2  # steps
 
 
-def _support(text: TaskText, sentence: str, gap: int) -> np.ndarray:  # (mentions,)
-    "How much is like `sentence` about `gap` steps before each mention, or after it if the gap is negative."
-    likeness = np.exp(_SHARPNESS * (text.vectors @ vectors_of([sentence])[0]))[text.mentions]
+def _likeness(task: TaskSteps, end: Text) -> np.ndarray:  # (mentions,)
+    if isinstance(end, str):
+        return np.exp(_SHARPNESS * (task.text.vectors @ vectors_of([end])[0]))[task.text.mentions]
+    weights = np.array([end.get(step, 0.0) for step in task.steps])[task.numbers[task.text.mentions]] + 1e-300
+    return weights / weights.mean()
+
+
+def _support(task: TaskSteps, end: Text, gap: int) -> np.ndarray:  # (mentions,)
+    "How much is like `end` about `gap` steps before each mention, or after it if the gap is negative."
+    text = task.text
+    likeness = _likeness(task, end)
+    if gap == 0:
+        return likeness
     support = np.full(len(text.mentions), 1e-3)  # where no video is long enough, all mentions are alike
     for distance in range(max(1, abs(gap) - _MOST_OFF), abs(gap) + _MOST_OFF + 1):
         earlier, later = text.pairs(distance)
@@ -39,25 +49,28 @@ _FREE_WORDS = 12
 _COST_OF_A_WORD = 0.005
 
 
-def consensus(text: TaskText, start: str, goal: str, position: int, length: int) -> np.ndarray:  # (sentences,)
+def consensus(task: TaskSteps, start: Text, goal: Text, position: int, length: int) -> np.ndarray:  # (sentences,)
     "Each sentence's merit at one position of a plan."
-    weights = _support(text, start, position) * _support(text, goal, position + 1 - length)
+    text = task.text
+    typed = [end for end in (start, goal) if isinstance(end, str)]
+    weights = _support(task, start, position) * _support(task, goal, position + 1 - length)
     weights = np.bincount(text.mentions, weights, len(text.sentences))
     voters = np.argsort(-weights, kind="stable")[:_VOTERS]
-    votes = [*weights[voters] / weights[voters].sum(), _OWN_VOTE, _OWN_VOTE]
-    expected_f1 = text.mean_word_f1([*(text.sentences[at] for at in voters), start, goal], votes)
+    votes = [*weights[voters] / weights[voters].sum(), *[_OWN_VOTE] * len(typed)]
+    expected_f1 = text.mean_word_f1([*(text.sentences[at] for at in voters), *typed], votes)
     return expected_f1 - _COST_OF_A_WORD * (text.lengths - _FREE_WORDS).clip(0)
 
 # %% ../../../nbs/4_methods/free_text/wording.ipynb #1e07c9eb
 _COST_OF_A_REPEAT = 0.03
 
 
-def worded_plans(task: TaskSteps, plans: Sequence[Plan], start: str, goal: str, rank: bool = True) -> list[Plan]:
-    "Plans of one length between these two sentences, in words. They have no probability."
+def worded_plans(task: TaskSteps, plans: Sequence[Plan], start: Text, goal: Text, rank: bool = True) -> list[Plan]:
+    "Plans of one length between two sentences or readings, in words. They have no probability."
     length = len(plans[0].steps)
-    merits = [consensus(task.text, start, goal, position, length) for position in range(1, length - 1)]
+    typed = {position: end for position, end in ((0, start), (length - 1, goal)) if isinstance(end, str)}
+    merits = {at: consensus(task, start, goal, at, length) for at in range(length) if at not in typed}
 
-    def best_sentence(step: Step, merit: np.ndarray, used: Sequence[str]) -> tuple[str, float]:
+    def best_sentence(step: Step, merit: np.ndarray, used: Collection[str]) -> tuple[str, float]:
         if step not in task.steps:  # a language model wrote it
             return step, 0.0
         members = np.flatnonzero(task.numbers == task.steps.index(step))
@@ -67,12 +80,11 @@ def worded_plans(task: TaskSteps, plans: Sequence[Plan], start: str, goal: str, 
 
     found: dict[tuple[str, ...], tuple[float, Plan]] = {}
     for plan in plans:
-        middle: list[str] = []
+        worded = dict(typed)
         total = -_COST_OF_A_REPEAT * (length - len(set(plan.steps)))
-        for step, merit in zip(plan.steps[1:-1], merits, strict=True):
-            sentence, gain = best_sentence(step, merit, [start, goal, *middle])
-            middle.append(sentence)
+        for position, merit in merits.items():
+            worded[position], gain = best_sentence(plan.steps[position], merit, worded.values())
             total += gain
-        sentences = (start, *middle, goal)
+        sentences = tuple(worded[position] for position in range(length))
         found.setdefault(sentences, (total, replace(plan, steps=sentences, probability=None, groups=plan.steps)))
     return [plan for _, plan in sorted(found.values(), key=lambda pair: -pair[0] if rank else 0)]

@@ -21,6 +21,7 @@ from ...core.endpoints import Endpoint, Reading, kind_of
 from ...core.models import from_state
 from ...core.perceivers import Perceiver
 from ...core.queries import ResolvedQuery
+from ...core.repetition import is_grouped_text
 from ...foundations.devices import device, shared_map
 from ...foundations.embeddings import SENTENCE_MODEL, embed, pretrained
 from ...foundations.errors import InputError
@@ -223,6 +224,8 @@ class DoubleRetrieval(Perceiver):
         recipe = objective.config
         self.report = train(objective, recipe, self.run, fingerprint(recipe, corpus, self.horizons))
         self.probe = probe_beside(self, corpus, self.config.probe_weight)
+        if self.probe and is_grouped_text(corpus) and self.config.probe_weight == PROBE_WEIGHT:
+            self.adjust(probe_weight=1.0)  # the classification head has no example of most steps, and rules them out
 
     def check(self, query: ResolvedQuery) -> None:
         if not query.is_text:
