@@ -19,6 +19,7 @@ from ..core.perceivers import Perceiver, Role, read_each
 from ..core.queries import ResolvedQuery
 from ..core.repetition import is_grouped_text
 from ..foundations.errors import InputError
+from ..foundations.progress import progress
 from ..foundations.saved_format import State
 from ..foundations.settings import Settings
 from ..inputs.features.folders import as_observation
@@ -90,7 +91,7 @@ class LinearProbe(Perceiver):
         labels = np.array([self.vocabulary.index[window.steps[positions[0]]] for window in windows])
         if len(set(labels)) < 2:
             raise InputError("The training videos that have features show fewer than two steps. Add some.")
-        pairs = map(corpus.observations.pair, windows)
+        pairs = map(corpus.observations.pair, progress(windows, "Reading the ends of steps"))
         rows = np.array([[pair[at] for at in positions] for pair in pairs], np.float32)  # (windows, sides, 3, width)
         by_side = rows.reshape(len(rows), len(sides), -1).swapaxes(0, 1)  # (sides, windows, 3 * width)
         if self.config.probe_c:

@@ -14,6 +14,7 @@ import numpy as np
 from ...core.data import Corpus
 from ...core.vocabulary import Vocabulary
 from ...foundations.errors import InputError
+from ...foundations.progress import progress
 from ...inputs.features.timelines import label_seconds, whole_seconds
 from ..probe import regress
 
@@ -87,7 +88,7 @@ def learn_reader(corpus: Corpus, vocabulary: Vocabulary) -> FrameReader:
     classes = []
     lengths = defaultdict(list)
     gaps = []
-    for procedure in procedures:
+    for procedure in progress(procedures, "Reading whole videos"):
         rows, spans = corpus.observations.timeline(procedure)
         steps = corpus.protocol.steps_of(procedure)
         seconds = whole_seconds(spans, len(rows))
