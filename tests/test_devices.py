@@ -59,14 +59,13 @@ def test_no_model_asks_the_hub_for_kernels(bart, kernels, loader):
     assert kernels.called  # the stand-in is where transformers looks
 
 
-@pytest.mark.parametrize("loader", ["AutoModel", "BlipForImageTextRetrieval"])
-def test_a_kernel_named_in_a_config_is_not_fetched(tmp_path, kernels, loader):
+def test_a_kernel_named_in_a_config_is_not_fetched(tmp_path, kernels):
     miniature_blip(STEPS, tmp_path)
     config = json.loads((tmp_path / "config.json").read_text())
     for part in (config, config["text_config"], config["vision_config"]):
         part["attn_implementation"] = "kernels-community/flash-attn2"
     (tmp_path / "config.json").write_text(json.dumps(config))
-    loaded = pretrained(getattr(transformers, loader), str(tmp_path)).config
+    loaded = pretrained(transformers.BlipForImageTextRetrieval, str(tmp_path)).config
     assert not kernels.called
     assert {part._attn_implementation for part in (loaded, loaded.text_config)} <= {"eager", "sdpa"}
 

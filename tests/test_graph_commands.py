@@ -110,5 +110,6 @@ def test_captaincook4d(cli, public_data):
 
 
 def test_learning_and_checking_load_no_torch():
-    program = "import sys, procplan.cli; procplan.cli.main(['check', 'pour milk']); assert 'torch' not in sys.modules"
+    program = "import sys; from procplan.front_ends.cli import main; main(['check', 'pour milk'])"
+    program += "; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)

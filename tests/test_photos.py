@@ -59,7 +59,7 @@ def test_heic_comes_out_upright(tmp_path, orientation):
     turned = [CORNERS, CORNERS[:, ::-1], CORNERS[::-1, ::-1], CORNERS[::-1]]
     stored = (turned + [pixels.swapaxes(0, 1) for pixels in turned])[orientation - 1]
     path = write_heic(tmp_path / "IMG_0001.HEIC", stored, orientation)
-    for picture in (load_photo(path), load_photo(path.read_bytes()), observe(path, is_goal=False)):
+    for picture in (load_photo(path), load_photo(path.read_bytes()), observe(path, is_goal=False, trained_on={})):
         assert np.abs(np.asarray(picture) - CORNERS.astype(int)).mean() < 10
 
 

@@ -91,7 +91,7 @@ def test_every_time_gives_its_own_frame(tmp_path, name, caplog):
     shuffled = np.random.default_rng(0).permutation(80).tolist()
     assert numbers(frames_at(path, [n / 10 for n in shuffled])) == shuffled
     assert numbers(every_second(path)) == list(range(0, 80, 10))
-    assert numbers([observe(path, is_goal=False), observe(path, is_goal=True)]) == [0, 79]
+    assert numbers([observe(path, is_goal=False, trained_on={}), observe(path, is_goal=True, trained_on={})]) == [0, 79]
     assert numbers([load_picture(Clip(path, True, 2, 4)), load_picture(Clip(path, True, 4, math.inf))]) == [39, 79]
     assert not caplog.text
 
@@ -104,7 +104,7 @@ def test_an_avi_that_ends_on_a_keyframe(tmp_path):
 def test_an_mpg_that_stamps_few_frames(tmp_path):
     path = mux(tmp_path / "v.mpg", "libx264", H264 | {"bf": "0"})
     assert [number(picture) for picture in every_second(path)] == pytest.approx(range(0, 80, 10), abs=1)
-    assert number(observe(path, is_goal=True)) == pytest.approx(79, abs=1)
+    assert number(observe(path, is_goal=True, trained_on={})) == pytest.approx(79, abs=1)
 
 
 def test_an_avi_with_dropped_frames(tmp_path):
@@ -123,7 +123,7 @@ def test_a_file_that_lost_its_end(tmp_path, name, muxing):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 6 // 10])
     with pytest.raises(InputError, match="cut short: it has [345] of its 8"):
         list(every_second(path))
-    assert 25 < number(observe(path, is_goal=True)) < 55
+    assert 25 < number(observe(path, is_goal=True, trained_on={})) < 55
 
 
 def test_a_broken_clock_is_refused(tmp_path):

@@ -6,12 +6,10 @@
 __all__ = []
 
 # %% ../../nbs/6_experiments/study_from_pixels.ipynb #147aa022
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
+from functools import cache, partial
 from itertools import groupby, pairwise
 from typing import Any
-
-import numpy as np
 
 from ..core.data import Corpus, Window
 from ..core.metrics import Prediction, bootstrap
@@ -63,28 +61,23 @@ def _cases(corpus: Corpus) -> list[Window]:
     return cases
 
 
-def _consensus(case: Window, known: Sequence[Window], ends: Callable[[Window], np.ndarray], count: int) -> list[str]:
-    own = [other for other in known if other.task == case.task] or list(known)
-    nearest = sorted(own, key=lambda other: -float(ends(other) @ ends(case)))[:count]
-    plan = []
-    for share in np.linspace(0, 1, len(case.steps)):  # the others have lengths of their own
-        sentences = [other.steps[round(share * (len(other.steps) - 1))] for other in nearest]
-        plan.append(max(sentences, key=lambda one: sum(word_f1(one, other) for other in sentences)))
-    return plan
+@cache
+def _consensus(videos: tuple[tuple[str, ...], ...], horizon: int) -> list[str]:
+    "Of all the windows of these videos' sentences."
+    windows = [steps[at : at + horizon] for steps in videos for at in range(len(steps) - horizon + 1)]
+    at_positions = zip(*windows, strict=True)
+    return [max(own, key=lambda one: sum(word_f1(one, other) for other in own)) for own in at_positions]
 
 
 def _recipe_rows(corpus: Corpus, split: str) -> Iterator[Row]:
     known, cases = _cases(corpus.train), _cases(corpus.test)
     planner = RetrievalPlanner().fit(corpus.train, [len(case.steps) for case in known])
     seen = planner.as_seen(corpus).observations
-
-    def ends(window: Window) -> np.ndarray:  # (2 * width,)
-        return np.concatenate([rows[0] / np.linalg.norm(rows[0]) for rows in seen.pair(window)])
-
+    videos = {task: tuple(p.steps for p in corpus.train.procedures if p.task == task) for task in corpus.tasks}
     answers = planner.plan_all(Query(*seen.pair(case), case.task, len(case.steps)) for case in cases)
     plans = {
         "retrieval": [answer[0].steps if answer else () for answer in answers],
-        "a consensus of the nearest 15": [_consensus(case, known, ends, 15) for case in cases],
+        "ignoring the pictures": [_consensus(videos[case.task], len(case.steps)) for case in cases],
     }
     for method, own in plans.items():
         predictions = [Prediction(steps, case.steps) for steps, case in zip(own, cases, strict=True)]

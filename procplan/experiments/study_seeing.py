@@ -84,6 +84,7 @@ def _skip_plan_rows(lab: Lab, folds: Sequence[Corpus], seed: int) -> Iterator[Ro
 def in_kitchens(lab: Lab) -> None:
     folds = kitchens(lab)
     lab.measure(Case("count-table", 3, settings={"probe_c": 0.03}), folds, variant="count-table, logistic")
+    lab.measure(Case("task-graph", 3, settings={"probe_c": 0.03}), folds, variant="task-graph, logistic")
     for task in (True, False):
         lab.measure(Case("task-graph", 3, task=task), folds, variant="task-graph")
     as_text = [replace(corpus, observations=TrueEndpoints()) for corpus in folds]

@@ -13,7 +13,6 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from functools import cache
-from typing import Any
 
 from ..core.data import Corpus, Protocol
 from ..core.metrics import Scores, compare, score
@@ -146,7 +145,9 @@ def run_score(args: Namespace) -> None:
 
 def run_benchmark(args: Namespace) -> None:
     methods = args.method or ["random", "chain", "count-table", "task-graph"]
-    options: dict[str, Any] = {
+    options = corpus_options(args)
+    options |= {
+        "split_by": options.get("split"),
         "out": args.out,
         "settings": settings_of(args),
         "task": not args.no_task,
@@ -160,7 +161,6 @@ def run_benchmark(args: Namespace) -> None:
         args.seed or [0],
         command=shlex.join(["procplan", *args.words]),
         **options,
-        **corpus_options(args),
     )
     tables = (table.markdown(aligned=sys.stdout.isatty()) for table in paper_tables(rows))
     say(json.dumps(rows) if args.json else "\n".join(tables))

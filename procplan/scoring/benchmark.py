@@ -258,11 +258,16 @@ def benchmark(
     against: str | None = None,  # Compare each method with this one on the same windows
     command: str = "",  # Recorded in each row
     split: Literal["test", "validation"] = "test",  # What to score
+    split_by: Literal["video", "window"] | None = None,  # The protocol's `split`
     **options: Any,  # For `load_corpus`
 ) -> list[Row]:
     "Score every method on every corpus at every horizon."
     from tqdm.auto import tqdm  # every command loads this module, and few need a bar
 
+    if split not in ("test", "validation"):
+        raise InputError(f"`split` is test or validation, not '{split}'. The protocol's split is `split_by`.")
+    if split_by:
+        options["split"] = split_by
     folder = Path(out).expanduser() if out else None
     if folder:
         files = [*sources, options.get("train_list"), options.get("test_list")]
