@@ -319,8 +319,10 @@ def run_page(name, only=None):
     """Run a page's code as if there were a GPU. With `only`: its definitions, and the cells that hold that text."""
     matplotlib.use("agg")
     cells = json.loads((ROOT / "nbs" / name).read_bytes())["cells"]
-    names = {"__name__": __name__}
+    names = {"__name__": __name__, "home": Path(".")}
     for source in ("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"):
+        if only and "# Set-up." in source:  # it would look for the checkout
+            continue
         is_on_own_videos = (
             "filmed" in source or "drawn-videos" in source or "is_for_show" in source
         )  # test_notebooks.py runs those

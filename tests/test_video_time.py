@@ -141,7 +141,7 @@ def test_a_damaged_frame_is_passed_over(tmp_path, caplog):
     path.write_bytes(data)
     assert [number(picture) for picture in every_second(path)][4:] == pytest.approx([40, 50, 60, 70], abs=1)
     assert "damaged in 1 place" in caplog.text
-    assert len(frames_at(path, np.arange(2.4, 3.6, 0.1))) == 13
+    assert len(list(frames_at(path, np.arange(2.4, 3.6, 0.1)))) == 13
 
 
 def labelled(folder, end, names=("a", "b", "c", "d")):

@@ -83,6 +83,7 @@ STUDY_SET_UP = f"""\
 if not Path("../../results").is_dir():
     studies = (find_procplan() or home) / "nbs/6_experiments"
     assert studies.is_dir(), "A study reads the stored results, so it needs procplan's checkout or its zip."
+    home = home.resolve()
     os.chdir(studies)"""
 
 

@@ -6,7 +6,7 @@
 __all__ = []
 
 # %% ../../nbs/6_experiments/study_from_pixels.ipynb #147aa022
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import groupby, pairwise
 from typing import Any
@@ -75,7 +75,7 @@ def _recipe_rows(corpus: Corpus, split: str) -> Iterator[Row]:
     seen = planner.as_seen(corpus).observations
     videos = {task: tuple(p.steps for p in corpus.train.procedures if p.task == task) for task in corpus.tasks}
     answers = planner.plan_all(Query(*seen.pair(case), case.task, len(case.steps)) for case in cases)
-    plans = {
+    plans: dict[str, list[Sequence[str]]] = {
         "retrieval": [answer[0].steps if answer else () for answer in answers],
         "ignoring the pictures": [_consensus(videos[case.task], len(case.steps)) for case in cases],
     }

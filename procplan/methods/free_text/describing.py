@@ -28,7 +28,7 @@ def step_scorer(
     "Scores for all the corpus's steps, whether or not they were seen."
     from sklearn.linear_model import Ridge
 
-    sentences = defaultdict(list)
+    sentences: dict[str, list[str]] = defaultdict(list)
     for procedure in corpus.procedures:
         sentences[procedure.task] += procedure.steps
     task_mean = {task: vectors_of(own).mean(0) for task, own in sentences.items()}
