@@ -51,7 +51,7 @@ def regress(rows: np.ndarray, labels: list[int], probe_c: float) -> dict[str, np
     return {"weights": weights, "bias": bias - weights @ mean, "steps": model.classes_}
 
 
-_SPARE_REACH = 1.5  # new videos lie further out than those that the centres were taken from
+_SPARE_REACH = 3.0  # a single frame, another room or a JPEG's compression can each double a row's distance
 
 
 def _extent(rows: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:  # (examples, 3 * width) and (examples,)
