@@ -1,5 +1,6 @@
 """Videos as real programs mux them. Frame n has the grey level 3n, at ten frames a second."""
 
+import io
 import json
 import math
 import struct
@@ -20,11 +21,12 @@ from procplan.learning.miniatures import miniature_encoder
 TEXTURE = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
 FINE = {"qmin": "1", "qmax": "1", "g": "12"}
 H264 = {"g": "12", "qp": "4", "bf": "3", "x264-params": "b-adapt=0:scenecut=0"}
+ASCII, LATIN1 = b"The a la menthe", "Thé à la menthe".encode("latin-1")
 VP8 = {"g": "12", "qmin": "0", "qmax": "2", "crf": "2", "b": "1M"}
 
 
 def mux(path, codec="mpeg4", coding=FINE, muxing=None, numbers=range(80), first=0, audio=0, title=None):
-    with av.open(str(path), "w", options=muxing or {}, metadata_encoding="latin-1") as container:
+    with av.open(str(path), "w", options=muxing or {}) as container:
         if title:
             container.metadata["title"] = title
         stream = container.add_stream(codec, rate=10, options=dict(coding), width=64, height=32)
@@ -51,7 +53,7 @@ def number(picture):
 
 def in_order(path):
     """What each frame looks like, from a decoder that never seeks or looks at a time."""
-    with av.open(str(path), metadata_errors="ignore") as container:
+    with av.open(io.BytesIO(path.read_bytes().replace(LATIN1, ASCII))) as container:
         return [frame.to_image().tobytes() for frame in container.decode(video=0)]
 
 
@@ -59,6 +61,13 @@ def with_duration(path, seconds):
     data = path.read_bytes()
     at = data.index(b"\x44\x89\x88") + 3  # Matroska's Duration, a double of milliseconds
     path.write_bytes(data[:at] + struct.pack(">d", 1000 * seconds) + data[at + 8 :])
+    return path
+
+
+def with_a_latin1_title(path):
+    written = mux(path, title=ASCII.decode()).read_bytes()
+    assert ASCII in written
+    path.write_bytes(written.replace(ASCII, LATIN1))
     return path
 
 
@@ -75,7 +84,7 @@ KINDS = {
     "h264.avi": lambda path: mux(path, "libx264", H264),
     "b_frames.mp4": lambda path: mux(path, coding=FINE | {"bf": "2"}),
     "b_frames.mpg": lambda path: mux(path, "mpeg2video", FINE | {"bf": "2"}),
-    "latin1.avi": lambda path: mux(path, title="Thé à la menthe"),
+    "latin1.avi": with_a_latin1_title,
 }
 
 

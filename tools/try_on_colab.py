@@ -22,10 +22,11 @@ PINS = """
     filelock==3.24.3 platformdirs==4.9.2 pooch==1.9.0 psutil==5.9.5 openpyxl==3.1.5 tqdm==4.67.3
 """
 BEFORE = """
-import shutil, sys, types
+import importlib.util, shutil, sys, types
 import matplotlib.pyplot, PIL.Image
-files = types.SimpleNamespace(upload=lambda: shutil.copy({wheel!r}, "."))
-sys.modules["google.colab"] = types.SimpleNamespace(files=files, __spec__=None)
+stand_in = importlib.util.module_from_spec(importlib.util.spec_from_loader("google.colab", loader=None))
+stand_in.files = types.SimpleNamespace(upload=lambda: shutil.copy({wheel!r}, "."))
+sys.modules["google.colab"] = stand_in
 """
 AFTER = """
 import PIL.ImageDraw

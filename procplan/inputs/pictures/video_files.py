@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ...foundations.errors import LIMITS, InputError, check_limit, require
 
@@ -35,7 +35,8 @@ class VideoFile:
         if not streams or streams[0].codec_context is None or streams[0].time_base is None:
             raise InputError(f"{path} holds no video that FFmpeg can decode.")
         self.stream = streams[0]
-        check_limit("size of a picture in megapixels", self.stream.width * self.stream.height / 1e6, path)
+        codec = self.stream.codec_context
+        check_limit("size of a picture in megapixels", codec.width * codec.height / 1e6, path)
         self.tick = streams[0].time_base  # the unit of its timestamps, in seconds
         self.frame_period = float(1 / (self.stream.codec_context.framerate or self.stream.guessed_rate or 25))
         self.is_avi = container.format.name == "avi"
@@ -140,8 +141,10 @@ def open_video(path: Path) -> Iterator[VideoFile]:
     av = require("av", "av")
     # Given a file object and no protocols, a playlist can't make FFmpeg open anything else.
     options = {"protocol_whitelist": "none"}
+    # Before version 19, which dropped this argument, PyAV refuses a file whose title isn't UTF-8.
+    lenient: dict[str, Any] = {"metadata_errors": "ignore"} if int(av.__version__.split(".")[0]) < 19 else {}
     try:
-        with open(path, "rb") as file, av.open(file, container_options=options, metadata_errors="ignore") as container:
+        with open(path, "rb") as file, av.open(file, container_options=options, **lenient) as container:
             yield VideoFile(container, path)
     except InputError:
         raise
