@@ -45,6 +45,11 @@ website:
           - 0_foundations/saved_format.ipynb
           - 0_foundations/model_cards.ipynb
           - 0_foundations/writing.ipynb
+          - 0_foundations/outputs.ipynb
+          - 0_foundations/contents.ipynb
+          - 0_foundations/video_names.ipynb
+          - 0_foundations/paraphrases.ipynb
+          - 0_foundations/lexicon.ipynb
           - 0_foundations/places.ipynb
           - 0_foundations/progress.ipynb
           - 0_foundations/devices.ipynb
@@ -66,7 +71,9 @@ website:
           - 1_core/recognition.ipynb
           - 1_core/runs.ipynb
           - 1_core/attributes.ipynb
+          - 1_core/recordings.ipynb
           - 1_core/overlap.ipynb
+          - 1_core/row_origins.ipynb
           - 1_core/metrics.ipynb
           - 1_core/calibration.ipynb
           - 1_core/word_metrics.ipynb
@@ -86,6 +93,9 @@ website:
               - 2_inputs/labels/readers.ipynb
               - 2_inputs/labels/columns.ipynb
               - 2_inputs/labels/layouts.ipynb
+              - 2_inputs/labels/clues.ipynb
+              - 2_inputs/labels/ordering.ipynb
+              - 2_inputs/labels/times.ipynb
               - 2_inputs/labels/headerless.ipynb
               - 2_inputs/labels/framewise.ipynb
               - 2_inputs/labels/elan.ipynb
@@ -121,6 +131,7 @@ website:
               - 2_inputs/pictures/encoding.ipynb
               - 2_inputs/pictures/pixels.ipynb
               - 2_inputs/pictures/videos.ipynb
+              - 2_inputs/pictures/extraction.ipynb
               - 2_inputs/pictures/picture_folders.ipynb
               - 2_inputs/pictures/drawn_videos.ipynb
       - section: Learning
@@ -263,6 +274,7 @@ website:
           - 6_experiments/study_following.ipynb
           - 6_experiments/study_free_text.ipynb
           - 6_experiments/rewordings.ipynb
+          - 6_experiments/study_wordings.ipynb
           - 6_experiments/study_skip_plan.ipynb
           - 6_experiments/study_language_first.ipynb
           - 6_experiments/study_networks.ipynb
@@ -288,6 +300,7 @@ website:
           - 7_front_ends/graph_commands.ipynb
           - 7_front_ends/video_commands.ipynb
           - 7_front_ends/options.ipynb
+          - 7_front_ends/output_files.ipynb
           - 7_front_ends/demo.ipynb
           - 7_front_ends/service.ipynb
           - 7_front_ends/server.ipynb

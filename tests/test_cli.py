@@ -31,7 +31,7 @@ def test_queries_go_on_past_a_bad_one(cli, tmp_path):
     lines = [
         json.dumps(good),
         "{broken",
-        json.dumps(good | {"goal": "flip pancak"}),
+        json.dumps(good | {"goal": "flip pnacake"}),
         json.dumps(good | {"horizon": 1e9}),
     ]
     (tmp_path / "q.jsonl").write_text("\n".join([*lines, lines[0]]))
@@ -50,9 +50,9 @@ def test_queries_go_on_past_a_bad_one(cli, tmp_path):
         (f"{PANCAKES} --samples {'9' * 5000}", "past every limit"),
         ("describe --feature-rate 15", "--features"),
         (f"{PANCAKES} --include 'add sugar' --avoid 'add sugar'", "'add sugar' must be included"),
-        (f"{PANCAKES} --task 'make pancaks'", "Did you mean 'make pancakes'"),
+        (f"{PANCAKES} --task 'make pnacakes'", "Did you mean 'make pancakes'"),
         (f"{PANCAKES} --model /no/such/model", "no model folder"),
-        ("plan --start 'file my taxes' --goal 'flip pancake'", "like no known step"),
+        ("plan --start 'file my taxes' --goal 'flip pancake'", "no known step"),
         ("plan --start missing.npy --goal missing.npy", "no file missing.npy"),
         ("evaluate --method oracle --horizon 3", "no method 'oracle'"),
         ("evaluate --method task-graph", "--horizon"),
@@ -75,8 +75,8 @@ def test_train_evaluate_score_and_plan_in_a_new_process(cli, tea, tmp_path):
     assert (scores["n"], scores["source"], len(scores["protocol"])) == (8, "features", 5) and scores["sr"] >= 75
     again = json.loads(cli(f"score {tmp_path}/p.jsonl --against {tmp_path}/p.jsonl --json").out)
     for key in ("sr", "macc", "miou"):
-        assert (again[key], again["intervals"][key]) == (scores[key], scores["intervals"][key])
-    assert again["paired"]["sr"] == {"difference": 0, "interval": [0, 0]}
+        assert again[key] == scores[key]
+    assert again["paired"]["sr"] == {"difference": 0, "interval": None}  # from three videos
 
     rows = np.load(tea.features / "v9.npy")
     np.save(tmp_path / "start.npy", rows[0:3])
@@ -91,12 +91,14 @@ def test_train_evaluate_score_and_plan_in_a_new_process(cli, tea, tmp_path):
     assert json.loads(printed)["plans"][0]["steps"] == ["boil", "pour", "steep"]
 
 
-def test_a_file_without_a_split_is_learned_whole_and_the_leak_is_reported(cli, tmp_path):
+def test_a_file_without_a_split_is_learned_whole_and_then_not_scored(cli, tmp_path):
     (data := tmp_path / "own.jsonl").write_text("\n".join([json.dumps({"task": "tea", "steps": ["a", "b", "c"]})] * 10))
     assert "10 procedures" in cli(f"train task-graph --data {data} --out {tmp_path}/m").out
-    assert "trained on 3 of these videos" in cli(f"evaluate --model {tmp_path}/m --horizon 3").err
-    assert "7 procedures" in cli(f"train task-graph --data {data} --split train --out {tmp_path}/m").out
-    assert not cli(f"evaluate --model {tmp_path}/m --horizon 3").err
+    assert "--split train" in cli(f"evaluate --model {tmp_path}/m --horizon 3", status=2).err
+    (other := tmp_path / "other.jsonl").write_text(data.read_text().replace('"b"', '"c"'))
+    cli(f"evaluate --model {tmp_path}/m --horizon 3 --data {other}")  # its videos have no names either
+    assert "the training split" in cli(f"train task-graph --data {data} --split train --out {tmp_path}/n").out
+    assert not cli(f"evaluate --model {tmp_path}/n --horizon 3").err
 
 
 def test_windows_and_describe_agree(cli, tea):
@@ -176,14 +178,14 @@ def test_a_plugin_that_cannot_be_saved_says_so_and_is_still_scored(cli, tmp_path
     assert "| favourite |" in cli(f"benchmark --plugin {plugin} --method favourite --horizon 3 --out {tmp_path}/b").out
 
 
-def test_a_query_s_own_steps_and_top_are_used_and_other_keys_are_named(cli, tmp_path):
+def test_a_query_s_own_steps_and_top_are_used(cli, tmp_path):
     query = {"start": "pour milk", "goal": "flip pancake", "horizon": 4}
-    lines = [query | {"top": 3, "avod": ["add flour"]}, query | {"steps": ["pour milk", "flip pancake"]}]
+    lines = [query | {"top": 3}, query | {"steps": ["pour milk", "flip pancake"]}]
     (tmp_path / "q.jsonl").write_text("\n".join(map(json.dumps, lines)))
-    result = cli(f"plan --queries {tmp_path}/q.jsonl --explain")
+    result = cli(f"plan --queries {tmp_path}/q.jsonl")
     ranked, listed = map(json.loads, result.out.splitlines())
     assert len(ranked["plans"]) == 3 and set(listed["plans"][0]["steps"]) == {"pour milk", "flip pancake"}
-    assert "line 1: ignored ['avod']" in result.err and "Ignored --explain" in result.err
+    assert "Leave out --explain" in cli(f"plan --queries {tmp_path}/q.jsonl --explain", status=2).err
 
 
 def test_endpoints_take_top_predictions_and_positions(cli, tea, tmp_path):

@@ -72,7 +72,9 @@ def test_a_model_loads_from_a_repository_id(tea, tmp_path, monkeypatch):
     monkeypatch.setattr(
         "huggingface_hub.snapshot_download", lambda name, **_: asked.append(name) or tmp_path / "snapshot"
     )
-    assert load_planner("someone/tea").plan("boil", "drink") and asked == ["someone/tea"]
+    with pytest.raises(procplan.InputError, match="write hf://owner/name"):
+        load_planner("client/secret")
+    assert load_planner("hf://someone/tea").plan("boil", "drink") and asked == ["someone/tea"]
 
 
 def test_planning_loads_no_heavy_library():

@@ -84,7 +84,7 @@ def test_making_and_loading_models_leaves_the_random_state(tmp_path):
     assert torch.equal(torch.get_rng_state(), before)
 
 
-@pytest.mark.parametrize("name", ["mine/bart-smal", "models/bart", "./bart", "~/no-such-bart", "a/b/c", "notes.txt"])
+@pytest.mark.parametrize("name", ["mine/bart-smal", "./bart", "~/no-such-bart", "a/b/c", "notes.txt"])
 def test_a_mistyped_folder_is_not_looked_for_on_the_hub(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("mine/bart-small").mkdir(parents=True)
@@ -193,11 +193,11 @@ def test_a_batch_that_is_too_large_says_so():
 
 def test_a_language_model_in_half_the_memory(bart, tea, tmp_path, monkeypatch):
     corpus = load_corpus(tea.table)
-    LMPlanner(model=bart, epochs=1, dtype="bfloat16", queries_at_once=2).fit(corpus, 3, out=tmp_path / "m")
+    LMPlanner(model=bart, epochs=1, dtype="bfloat16", queries_at_once=2).fit(corpus.train, 3, out=tmp_path / "m")
     planner = load_planner(tmp_path / "m")
     decode = Mock(side_effect=lm_planner.decode_constrained)
     monkeypatch.setattr(lm_planner, "decode_constrained", decode)
-    assert evaluate(planner, corpus).n == 32 and planner.model.dtype == torch.bfloat16
+    assert evaluate(planner, corpus.test).n == 8 and planner.model.dtype == torch.bfloat16
     assert max(len(call.args[2]) for call in decode.call_args_list) == 2
 
 

@@ -9,7 +9,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from procplan import load_corpus
-from procplan.foundations.saved_format import file_digest
+from procplan.foundations.contents import file_digest
 from procplan.inputs.downloads import SOURCES, Source, benchmark_folder, content_digest
 
 FILES = {

@@ -63,7 +63,7 @@ def test_a_run_that_is_killed_again_and_again_ends_the_same(tea, bart, tmp_path,
 @pytest.mark.parametrize("fatal_call", [1, 2])
 def test_a_kill_during_a_save_keeps_the_old_model(cli, tea, tmp_path, fatal_call):
     cli(f"train task-graph --data {tea.table} --out {tmp_path}/m")
-    assert run_apart(f"train task-graph --out {tmp_path}/m", "replace", fatal_call) == -signal.SIGKILL
+    assert run_apart(f"train task-graph --out {tmp_path}/m --overwrite", "replace", fatal_call) == -signal.SIGKILL
     assert "[tea]" in cli(f"plan --model {tmp_path}/m --start boil --goal drink").out
 
 
@@ -76,7 +76,7 @@ def test_a_full_disk_damages_nothing(cli, tea, tmp_path, method):
     before, limits = contents(tmp_path / "m"), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (2000, limits[1]))
     try:
-        message = cli(f"train {method} --out {tmp_path}/m", status=2).err
+        message = cli(f"train {method} --out {tmp_path}/m --overwrite", status=2).err
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "Free some space" in message and contents(tmp_path / "m") == before
@@ -86,7 +86,7 @@ def test_a_nan_loss_damages_nothing(cli, tea, tmp_path):
     line = f"train skip-plan {tea.flags} --epochs 5 --out {tmp_path}/m"
     cli(line)
     before = contents(tmp_path / "m")
-    assert "NaN" in cli(f"{line} --set lr=1e30 --set optimizer=sgd --set clip=0", status=2).err
+    assert "NaN" in cli(f"{line} --set lr=1e30 --set optimizer=sgd --set clip=0 --overwrite", status=2).err
     assert "another lr" in cli(f"{line} --set lr=0.5 --resume", status=2).err
     assert contents(tmp_path / "m") == before
 

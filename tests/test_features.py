@@ -6,6 +6,7 @@ import os
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import h5py
@@ -43,6 +44,7 @@ def test_training_on_a_published_layout(name, prefixed, pickled, width, public_d
     assert f"missing {len(full) - 12} of {len(full)} videos" in caplog.text and "1 short file" in caplog.text
     scores = evaluate(SkipPlan(epochs=1, width=16).fit(corpus.train, 3), corpus.test)
     assert scores.n == sum(len(p.steps) - 2 for p in present[6:])
+    assert scores.details["corpus"] == f"{name}, 6 of {len(full.test)} videos"
     assert scores.n + scores.details["windows_without_video"] == len(full.test.windows(3))
 
 
@@ -72,13 +74,14 @@ def test_a_bad_file_is_named_and_nothing_is_cached(tea, content, message):
 
 def test_a_model_refuses_other_features(cli, tea, tmp_path):
     for method in ("task-graph", "skip-plan --epochs 1", "retrieval --epochs 1"):
-        cli(f"train {method} {tea.flags} --horizon 3 --out {tmp_path}/m")
+        cli(f"train {method} {tea.flags} --horizon 3 --out {tmp_path}/m --overwrite")
         for rows, message in [(np.ones((3, 9)), "width 7"), (np.full((3, 7), np.nan), "NaN")]:
             np.save(end := tmp_path / "end.npy", rows)
             assert message in cli(f"plan --model {tmp_path}/m --start {end} --goal {end}", status=2).err
-        good = tmp_path / "good.npy"
-        np.save(good, np.ones(7))
-        (tmp_path / "q.jsonl").write_text("\n".join(json.dumps({"start": str(e), "goal": str(e)}) for e in (end, good)))
+        for name, row in {"start": 1, "goal": 10}.items():
+            np.save(tmp_path / f"{name}.npy", np.load(tea.features / "v9.npy")[row - 1 : row + 2])
+        goods = {name: f"{tmp_path}/{name}.npy" for name in ("start", "goal")}
+        (tmp_path / "q.jsonl").write_text("\n".join(map(json.dumps, [goods | {"goal": str(end)}, goods])))
         answers = cli(f"plan --model {tmp_path}/m --queries {tmp_path}/q.jsonl").out.splitlines()
         assert [len(json.loads(answer)["plans"]) for answer in answers] == [0, 1]
 
@@ -218,10 +221,8 @@ def test_features_at_another_rate(tmp_path, caplog):
     numbered(tmp_path, "v", 300)
     assert ends(two_steps("v", 40), tmp_path, rate=7.5) == [[8, 15, 23], [293, 299, 299]]
     assert not caplog.text
-    for _ in ("gathered", "cached"):
-        caplog.clear()
+    with pytest.raises(InputError, match="about 7.5 rows for each labelled second.*--feature-rate"):
         ends(two_steps("v", 40), tmp_path)
-        assert "about 7.5 rows for each labelled second" in caplog.text and "--feature-rate" in caplog.text
 
 
 def test_fifteen_rows_a_second_show_what_one_does(tea, tmp_path):
@@ -239,17 +240,12 @@ def videos_that_run_on(folder, rate):
     return procedures
 
 
-@pytest.mark.parametrize("rate", [0.5, 0.8, 1, 1.25, 25 / 16, 30 / 16, 3])
-def test_any_other_rate_is_named_though_the_videos_run_on(tmp_path, rate, caplog):
-    FeatureFolder(videos_that_run_on(tmp_path, rate), tmp_path)
-    assert ("--feature-rate" in caplog.text) == (rate != 1)
-
-
-def test_fifteen_rows_a_second_are_refused_though_the_videos_run_on(tmp_path):
-    procedures = videos_that_run_on(tmp_path, 15)
-    with pytest.raises(InputError, match="far longer than the labels.*--feature-rate"):
+@pytest.mark.parametrize("rate", [0.5, 0.8, 1, 1.25, 25 / 16, 30 / 16, 3, 15])
+def test_any_other_rate_is_refused_though_the_videos_run_on(tmp_path, rate):
+    procedures = videos_that_run_on(tmp_path, rate)
+    with pytest.raises(InputError, match="--feature-rate") if rate != 1 else nullcontext():
         FeatureFolder(procedures, tmp_path)
-    assert not FeatureFolder(procedures, tmp_path, rate=15).short
+    assert not FeatureFolder(procedures, tmp_path, rate=rate).cut_short
 
 
 def test_times_that_are_frame_numbers(tmp_path):

@@ -86,8 +86,10 @@ def test_every_kind_of_query(rice):
     assert stems(planner.plan(history=["open up the lid", "pour the rice in"], next=1)[0].steps) == STEPS[2:3]
     [plan] = planner.plan("open up the lid", "push the button", done="tip the rice in", avoid="add water", horizon=4)
     assert plan.steps[1] == "tip the rice in" and stems(plan.groups) == [STEPS[at] for at in (0, 1, 3, 4)]
-    assert "is new" in planner.plan("open up the lid", "add water", task="repair a bicycle").notes[0]
-    assert "like no step" in planner.plan("sing an aria", "push the button").notes[0]
+    with pytest.raises(InputError, match="no known task"):
+        planner.plan("open up the lid", "add water", task="repair a bicycle")
+    with pytest.raises(InputError, match="like no step"):
+        planner.plan("sing an aria", "push the button")
 
 
 def test_a_strange_sentence_removes_no_real_step(rice):
@@ -147,15 +149,15 @@ def test_a_closed_vocabulary_is_left_alone_but_for_the_names_that_a_table_merges
     assert "|steps:" in json.loads(cli(f"evaluate --model {tmp_path}/m --horizon 3 --json").out)["signature"]
 
 
-def test_without_the_sentence_model_free_text_is_planned_as_it_is(rice, monkeypatch, caplog):
+def test_without_the_sentence_model_free_text_must_be_left_as_it_is(rice, monkeypatch):
     def offline(texts):
         raise InputError("Can't load the model.")
 
     monkeypatch.setattr(task_text, "_vectors", {})
     monkeypatch.setattr(task_text, "embed", offline)
-    assert TaskGraph().fit(load_corpus(rice).train).groups is None and "can't be grouped" in caplog.text
-    with pytest.raises(InputError, match="Can't load"):
-        TaskGraph().fit(load_corpus(rice, steps="find").train)
+    with pytest.raises(InputError, match="(?s)Can't load.*--steps none"):
+        TaskGraph().fit(load_corpus(rice).train)
+    assert TaskGraph().fit(load_corpus(rice, steps="none").train).groups is None
 
 
 def test_a_causal_model_is_saved_with_its_examples(cli, tea, tmp_path):

@@ -269,7 +269,7 @@ def test_a_folder_of_tables(tmp_path, caplog):
     with pytest.raises(InputError, match=r"found: frame, what\).*--columns step=NAME"):
         read_procedures(tmp_path)
     [found] = read_procedures(tmp_path, columns={"step": "what"})
-    assert found.video == "v1" and "If they are frames" in caplog.text
+    assert (found.video, found.steps) == ("v1", ("boil",)) and "30 rows are frames" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -315,10 +315,10 @@ def test_elans_durations_are_not_taken_for_ends(tmp_path, pairs):
         two_times(tmp_path / "v1.txt", *pairs)
 
 
-@pytest.mark.parametrize("pairs, ambiguous", [(((1, 4), (5, 9)), True), (((2, 4), (5, 9)), False)])
-def test_elans_two_times_are_begin_and_end(tmp_path, caplog, pairs, ambiguous):
-    assert two_times(tmp_path / "v1.txt", *pairs) == pairs
-    assert ("If the second is the duration" in caplog.text) == ambiguous
+def test_elans_two_times_are_begin_and_end_where_they_can_be_nothing_else(tmp_path):
+    assert two_times(tmp_path / "v1.txt", (2, 4), (5, 9)) == ((2, 4), (5, 9))
+    with pytest.raises(InputError, match="could be the end or the duration"):
+        two_times(tmp_path / "v1.txt", (1, 4), (5, 9))
 
 
 def test_elans_header_names_a_duration(tmp_path):

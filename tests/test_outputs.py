@@ -2,15 +2,17 @@
 
 import io
 import json
-import shlex
+import re
 import shutil
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from threading import Barrier
 
 import pytest
 
-from procplan import CountTable, TaskGraph, load_corpus, load_planner
+from procplan import CountTable, InputError, TaskGraph, load_corpus, load_planner
 from procplan.front_ends.cli import main
 from procplan.scoring.benchmark import Case, benchmark
 
@@ -20,7 +22,7 @@ def test_two_saves_at_once_leave_one_whole_model(tea, tmp_path):
     models = [TaskGraph().fit(corpus), CountTable().fit(corpus.train)]
     with ThreadPoolExecutor(2) as threads:
         for _ in range(15):
-            list(threads.map(lambda model: model.save(tmp_path / "m"), models))
+            list(threads.map(lambda model: model.save(tmp_path / "m", overwrite=True), models))
             assert load_planner(tmp_path / "m").plan("boil", "drink", horizon=4)
 
 
@@ -64,7 +66,7 @@ def test_an_output_never_replaces_an_input(cli, tea, tmp_path, line, victim):
     (tmp_path / "own.png").write_text("v9")
     before = (tmp_path / victim).read_bytes()
     line = line.format(table=tea.table, model=tmp_path / "m", victim=tmp_path / victim)
-    assert "Won't write over" in cli(line, status=2).err
+    assert "Won't write over" in cli(f"{line} --overwrite", status=2).err
     assert (tmp_path / victim).read_bytes() == before
 
 
@@ -104,11 +106,88 @@ def test_a_saved_model_names_no_folder_of_its_owner(cli, tea, tmp_path, monkeypa
     assert "steps.csv, which isn't here" in cli(f"evaluate --model {tmp_path}/m --horizon 3", status=2).err
 
 
-@pytest.mark.parametrize("line", ["describe", "plan --start 'pour milk' --goal 'flip pancake' --explain --samples 1"])
-def test_a_redirected_windows_stream_gets_plain_arrows(monkeypatch, line):
+def test_redirected_output_is_utf8_on_windows_too(monkeypatch, tmp_path):
+    (tmp_path / "tea.csv").write_text("video,step\nv,烧水\nv,倒茶", encoding="utf-8")
     monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), "cp1252"))
-    assert main(shlex.split(line)) == 0
-    assert b" -> " in stream.buffer.getvalue() and b"\\u" not in stream.buffer.getvalue()
+    assert main(["plan", "--data", str(tmp_path / "tea.csv")]) == 0
+    assert "烧水 → 倒茶" in stream.buffer.getvalue().decode("utf-8")
+
+
+@pytest.mark.parametrize(
+    "line, name",
+    [
+        ("graph {flags} --out", "graph.json"),
+        ("graph {flags} --draw", "graph.png"),
+        ("evaluate --method chain --horizon 3 {flags} --predictions", "plans.csv"),
+        ("steps {flags} --out", "groups.csv"),
+        ("segment --model {folder}/m {folder}/features/v9.npy --out", "draft.csv"),
+    ],
+)
+def test_a_command_replaces_only_its_own_unedited_file(cli, tea, tmp_path, line, name):
+    cli(f"train task-graph {tea.flags} --out {tmp_path}/m")
+    path = tmp_path / name
+    line = f"{line.format(flags=tea.flags, folder=tmp_path)} {path}"
+    cli(line)
+    cli(line)
+    other_run = f"{line} --task tea" if "evaluate" not in line else f"{line} --no-task"
+    assert "--overwrite" in cli(other_run, status=2).err
+    path.write_bytes(edited := path.read_bytes() + b"\n")
+    assert "--overwrite" in cli(line, status=2).err and path.read_bytes() == edited
+    cli(f"{line} --overwrite")
+    assert path.read_bytes() != edited
+
+
+def test_a_model_is_replaced_only_by_the_same_command(cli, tea, tmp_path, monkeypatch):
+    line = f"train task-graph --data {tea.table} --out {tmp_path}/m"
+    cli(line)
+    monkeypatch.setenv("PROCPLAN_CACHE", str(tmp_path / "another machine"))
+    tea.table.write_text(tea.table.read_text().replace("stir", "shake"))
+    cli(line)
+    for other in (f"{line} --set order=1", f"{line} --split all", f"{line} --resume --data starter"):
+        assert "--overwrite" in cli(other, status=2).err
+    with pytest.raises(InputError, match="overwrite=True"):
+        CountTable().fit(load_corpus(tea.table).train).save(tmp_path / "m")
+    load_planner(tmp_path / "m").adjust(noise=0.1).save(tmp_path / "m")
+    assert "shake" in load_planner(tmp_path / "m").vocabulary.steps
+    cli(f"train chain --out {tmp_path}/m --overwrite")
+    assert load_planner(tmp_path / "m").name == "chain"
+
+
+def test_a_run_that_was_cut_short_keeps_its_checkpoint(cli, tmp_path):
+    run = shutil.copytree(Path(__file__).parent / "formats/1/skip-plan-interrupted", tmp_path / "run")
+    before = (run / "checkpoint.safetensors").read_bytes()
+    for method in ("skip-plan --epochs 1", "task-graph"):
+        assert "--resume goes on from" in cli(f"train {method} --out {run}", status=2).err
+    assert (run / "checkpoint.safetensors").read_bytes() == before
+
+
+def test_a_benchmark_keeps_a_table_that_was_edited(cli, tmp_path):
+    line = f"benchmark --method chain --horizon 3 --out {tmp_path}/b"
+    cli(line)
+    (tmp_path / "b/paper.tex").write_text("% mine")
+    assert "--overwrite" in cli(line, status=2).err and (tmp_path / "b/paper.tex").read_text() == "% mine"
+    cli(f"{line} --overwrite")
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_any_corpus_s_name_compiles_in_latex(cli, tea, tmp_path):
+    table = shutil.copy(tea.table, tmp_path / 'β≥2 é ñ "茶" °µ ±€ «x» ðþ.csv')
+    cli(f"benchmark --data '{table}' --method chain --horizon 3 --out {tmp_path}/b")
+    (tmp_path / "b/all.tex").write_text(
+        r"\documentclass{article}\begin{document}\input{paper}\input{tables}\end{document}"
+    )
+    done = subprocess.run(
+        ["pdflatex", "-halt-on-error", "all.tex"], cwd=tmp_path / "b", capture_output=True, timeout=60
+    )
+    assert done.returncode == 0, done.stdout[-600:]
+
+
+def test_mermaid_sees_no_markdown_in_a_step(cli, tmp_path):
+    steps = ["1. cut board", "2) sand edges", "- wipe dust", "see www.example.com"]
+    (tmp_path / "shelf.json").write_text(json.dumps({"steps": steps, "edges": []}))
+    labels = re.findall(r't0s\d\["(.*)"\]', cli(f"graph --graph {tmp_path}/shelf.json --mermaid").out)
+    assert [re.sub(r"#(\d+);", lambda found: chr(int(found[1])), label) for label in labels] == steps
+    assert not any(re.search(r"^(\d+[.)]|-) |www\.", label) for label in labels)
 
 
 def test_a_file_s_name_cannot_forge_a_line(cli, tmp_path):
@@ -141,3 +220,10 @@ def test_a_plugin_is_seeded_and_its_old_results_are_not_reused(cli, tea, tmp_pat
     guess = "random.choice(self.vocabulary.steps)"
     by_seed = success(guess, "0 1 2 3")
     assert len(set(by_seed)) > 1 and success(guess, "0 1 2 3", out="again") == by_seed
+
+
+def test_a_plugin_imports_the_file_beside_it(cli, tea, tmp_path):
+    (tmp_path / "my_middle_step.py").write_text("STEP = 'steep'")
+    (tmp_path / "mine.py").write_text("import my_middle_step" + PLUGIN.format(middle="my_middle_step.STEP"))
+    line = f"plan --plugin {tmp_path}/mine.py --method mine --data {tea.table} --start boil --goal drink --horizon 3"
+    assert "boil → steep → drink" in cli(line).out

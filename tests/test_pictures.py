@@ -43,7 +43,7 @@ def test_zero_shot_from_two_photos(cli, tmp_path):
     for colour in ("red", "blue"):
         Image.new("RGB", (64, 64), colour).save(tmp_path / f"{colour}.jpg")
     line = f"plan --data {tmp_path}/own.jsonl --start {tmp_path}/blue.jpg --goal {tmp_path}/red.jpg --task paint --json"
-    assert json.loads(cli(line).out)["plans"][0]["steps"] == steps[::-1]
+    assert json.loads(cli(f"{line} --set recognise=false").out)["plans"][0]["steps"] == steps[::-1]
 
 
 def test_zero_shot_says_when_a_photo_is_of_another_task(cli, tmp_path):

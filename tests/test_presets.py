@@ -12,7 +12,7 @@ import torch
 import transformers
 from conftest import STEPS
 
-from procplan import LanguageFirst, LMPlanner, Query, SkipPlan, evaluate, load_corpus, load_planner
+from procplan import InputError, LanguageFirst, LMPlanner, Query, SkipPlan, evaluate, load_corpus, load_planner
 from procplan.core.data import Corpus, Procedure
 from procplan.foundations.registry import METHODS, PARTS, method_class
 from procplan.inputs.features.simulated import SimulatedFeatures
@@ -142,7 +142,9 @@ def test_the_epoch_is_picked_with_the_decoding_of_the_test(tea, bart, monkeypatc
     corpus = load_corpus(tea.table)
     planner = LMPlanner("paper", model=bart, epochs=6, lr=3e-3, batch_size=4, validation=0.4).fit(corpus, 3)
     best = max(epoch["validation"] for epoch in planner.report["history"])
-    assert 0 < best == pytest.approx(evaluate(planner, corpus.carve_validation(0.4)[1]).sr)
+    held = corpus.carve_validation(0.4)[1]
+    renamed = tuple(replace(procedure, video=f"new {procedure.video}") for procedure in held.procedures)
+    assert 0 < best == pytest.approx(evaluate(planner, replace(held, procedures=renamed)).sr)
     assert searches == [(8, False)] * 7  # eight free beams: after each epoch, and in the test
 
 
@@ -156,9 +158,8 @@ def test_the_captioning_baseline_learns_from_captions(tea, videos, bart, monkeyp
     assert {(query.start, query.goal) for query in prompts} == {("a kettle", "a kettle")}
     assert set(method.planner.allowed_steps(prompts[0])) == set(STEPS)
 
-    prompts.clear()
-    method.fit(load_corpus(tea.table).train, 3)
-    assert {query.start for query in prompts} <= set(STEPS) and "no videos to caption" in caplog.text
+    with pytest.raises(InputError, match="no videos to caption"):
+        method.fit(load_corpus(tea.table).train, 3)
 
 
 # A value that is given wins
@@ -179,7 +180,7 @@ def test_the_captioning_baseline_learns_from_captions(tea, videos, bart, monkeyp
 )
 def test_gamma(preset, source, given, gamma, benchmarks, recipes):
     Path("coin").mkdir()
-    for n in range(3):  # a user's own frame-wise labels
+    for n in range(3) if source == "./coin" else ():  # a user's own frame-wise labels
         Path(f"coin/v{n}.txt").write_text("\n".join(np.repeat(STEPS, 20)))
     corpus = load_corpus(source)
     assert corpus.name == "coin"

@@ -38,9 +38,9 @@ def in_two_processes(lines, folder, program=PROGRAM):
 def test_two_processes_share_the_videos(cli, videos, tmp_path):
     telling = """
 import os
-from procplan.inputs.pictures import videos
-save = videos.save_rows
-videos.save_rows = lambda path, rows: (path.with_suffix("." + os.environ["RANK"]).touch(), save(path, rows))
+from procplan.inputs.pictures import extraction
+save = extraction.save_rows
+extraction.save_rows = lambda path, rows: (path.with_suffix("." + os.environ["RANK"]).touch(), save(path, rows))
 """
     line = f"features {videos} --encoder {miniature_encoder(tmp_path / 'encoder')} --out {tmp_path}/"
     assert in_two_processes([line + "two"], tmp_path, telling + PROGRAM).stdout.count("12 written") == 1

@@ -4,7 +4,7 @@ from functools import cache
 
 import pytest
 
-from procplan import CountTable, FirstOrderChain, TaskGraph, evaluate, load_corpus
+from procplan import CountTable, FirstOrderChain, ResolvedQuery, TaskGraph, evaluate, load_corpus
 from procplan.inputs.downloads import SOURCES, content_digest
 from procplan.inputs.labels.readers import read_procedures
 from procplan.inputs.labels.records import json_values
@@ -77,7 +77,10 @@ def test_reference_figures(name, chain, table, ceiling):
     # Ties between equally frequent windows may be broken otherwise than in the reference.
     assert success(FirstOrderChain, corpus.train) == pytest.approx(chain, abs=0.7)
     assert success(CountTable, corpus.train) == pytest.approx(table, abs=0.7)
-    assert success(CountTable, corpus.test) == pytest.approx(ceiling, abs=0.01)
+    oracle, windows = CountTable().fit(corpus.test), corpus.test.windows(4)
+    answers = oracle.answer_all([ResolvedQuery(w.steps[0], w.steps[-1], w.task, 4) for w in windows])
+    hits = sum(plans[0].steps == window.steps for plans, window in zip(answers, windows, strict=True))
+    assert 100 * hits / len(windows) == pytest.approx(ceiling, abs=0.01)
     scores = evaluate(TaskGraph().fit(corpus.train), corpus.test, 4)
     assert scores.sr > table - 0.3 and scores.details["ece"] < 0.05
 

@@ -215,11 +215,11 @@ def test_class_numbers_take_their_names(tmp_path, labels, place):
     assert (found.steps, found.spans) == (("boil water", "pour"), ((1, 2), (3, 4)))
 
 
-def test_a_folder_named_like_a_benchmark_is_mentioned(tmp_path, monkeypatch, public_data, caplog):
+def test_a_folder_named_like_a_benchmark_is_not_taken_for_it(tmp_path, monkeypatch, public_data):
     (tmp_path / "niv").mkdir()
     (tmp_path / "niv/v1.csv").write_text("boil,0,4\n")
     monkeypatch.setenv("PROCPLAN_DATA", str(public_data.resolve()))
     monkeypatch.chdir(tmp_path)
-    assert len(load_corpus("niv")) == 142
-    assert "write ./niv" in caplog.text
+    with pytest.raises(InputError, match="Write ./niv"):
+        load_corpus("niv")
     assert len(load_corpus("./niv")) == 1

@@ -130,7 +130,8 @@ def test_pictures_in_queries_need_no_model(cli, tmp_path):
     queries = [{"start": f"{tmp_path}/blue.jpg", "goal": f"{tmp_path}/red.jpg"}, {"start": steps[0], "goal": steps[2]}]
     (tmp_path / "queries.jsonl").write_text("\n".join(map(json.dumps, queries)))
     printed = cli(f"plan --data {tmp_path}/own.jsonl --queries {tmp_path}/queries.jsonl --horizon 3").out
-    assert [json.loads(line)["plans"][0]["steps"] for line in printed.splitlines()] == [steps[::-1], steps]
+    of_pictures, of_text = map(json.loads, printed.splitlines())
+    assert of_pictures["unrecognised"] and of_text["plans"][0]["steps"] == steps  # a plain colour shows no painting
 
 
 # Rows are made once
@@ -195,7 +196,7 @@ def test_features_record_their_rate(rate, count, cli, tea, videos, encoder, tmp_
     cli(f"train task-graph --data {tea.table} --features {tmp_path}/f --out {tmp_path}/m")
     drafts = [cli(f"segment --model {tmp_path}/m {file}").out for file in (videos / "v1.mp4", tmp_path / "f/v1.npy")]
     assert drafts[0] == drafts[1] and [row.split(",")[2] for row in drafts[0].split()[1:]] == WAYS[1].split()
-    assert "Choose another folder" in cli(f"features {videos} --encoder {encoder} --out {tmp_path}/f", status=2).err
+    assert "weights or rate" in cli(f"features {videos} --encoder {encoder} --out {tmp_path}/f", status=2).err
     wrong_rate = f"describe --data {tea.table} --features {tmp_path}/f --feature-rate 1"
     assert "Leave out --feature-rate" in cli(wrong_rate, status=2).err
 

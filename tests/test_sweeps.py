@@ -45,7 +45,7 @@ def test_a_sweep_picks_on_validation_and_meets_the_test_once(swept, tmp_path):
         / 3
         for name in ("mlp", "random")
     }
-    assert f"{mean_of['mlp'] - mean_of['random']:+.2f} [" in swept.out
+    assert f"{mean_of['mlp'] - mean_of['random']:+.2f} |" in swept.out
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
@@ -71,10 +71,10 @@ def test_a_plugins_network_is_saved_for_sharing(cli, tea, plugin, tmp_path):
     assert "part:validation" in result.out and "leak" not in result.out and "too high" not in result.err
 
 
-def test_scoring_validation_videos_that_were_trained_on_is_a_leak(cli, tea, tmp_path):
+def test_scoring_validation_videos_that_were_trained_on_is_refused(cli, tea, tmp_path):
     cli(f"train task-graph --data {tea.table} --out {tmp_path}/m")
-    result = cli(f"evaluate --model {tmp_path}/m --horizon 3 --split validation")
-    assert "--split fit" in result.err and "leak:" in result.out
+    result = cli(f"evaluate --model {tmp_path}/m --horizon 3 --split validation", status=2)
+    assert "--split fit" in result.err
 
     def videos(split):
         lines = cli(f"windows --data {tea.table} --horizon 3 --split {split}").out.splitlines()

@@ -178,7 +178,7 @@ def test_a_damaged_checkpoint_gives_one_message(tmp_path, damage):
     run = Run(tmp_path, resume=True)
     interrupted(run, ctrl_c("forward", 4))
     rewrite(run.checkpoint, DAMAGE[damage])
-    with pytest.raises(InputError, match="is damaged. Train without --resume"):
+    with pytest.raises(InputError, match="is damaged. To start again"):
         trained(run)
 
 

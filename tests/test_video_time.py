@@ -202,5 +202,5 @@ def test_labels_with_start_times_only(tmp_path, caplog):
 def test_a_few_short_videos_are_a_warning(tmp_path, caplog):
     procedures = labelled(tmp_path, 8)
     mux(tmp_path / "b.mp4", numbers=range(20))
-    assert VideoFolder(procedures, tmp_path).short == ["b.mp4"]
+    assert [procedure.video for procedure in VideoFolder(procedures, tmp_path).cut_short] == ["b"]
     assert "1 of 4 videos end before" in caplog.text and "--fps" not in caplog.text

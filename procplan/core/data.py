@@ -4,14 +4,14 @@
 
 # %% auto #0
 __all__ = ['IMAGE_MODEL', 'StepTable', 'FrameLabels', 'Procedure', 'Protocol', 'Window', 'check_horizon', 'pad_front',
-           'cut_windows', 'stable_hash', 'draw_videos', 'in_test_split', 'assign_splits', 'Observations',
+           'cut_windows', 'stable_hash', 'draw_each', 'draw_videos', 'in_test_split', 'assign_splits', 'Observations',
            'TrueEndpoints', 'Corpus']
 
 # %% ../../nbs/1_core/data.ipynb #35cbda51
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Integral
@@ -22,6 +22,7 @@ import numpy as np
 from .endpoints import Endpoint
 from ..foundations.errors import InputError, check_limit
 from ..foundations.settings import Settings
+from ..foundations.video_names import recording_name
 
 # %% ../../nbs/1_core/data.ipynb #01677a23
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Procedure:
     misplaced: tuple[int, ...] = field(default=(), compare=False, repr=False)  # indices of steps marked as mistakes
     skipped: tuple[str, ...] = field(default=(), compare=False, repr=False)  # steps marked as left out by mistake
     grouped: tuple[str, ...] = field(default=(), compare=False, repr=False)  # for free text: each sentence's step
+    content: str | None = field(default=None, compare=False, repr=False)  # the digest of its video or features
+    recording: str | None = field(default=None, compare=False, repr=False)  # if it has several videos: one's name
 
     @property
     def times(self) -> tuple[tuple[float, float], ...] | None:
@@ -54,9 +57,9 @@ class Procedure:
         return self.spans or (self.frames.spans if self.frames else None)
 
     @property
-    def recording(self) -> tuple | None:
-        "What every view of one recording shares. One step alone, or steps with no times, could agree by chance."
-        return (self.steps, self.times) if self.times and len(self.steps) > 1 else None
+    def unit(self) -> str:
+        "What a split draws as one: its group, or else its recording."
+        return self.group or self.recording or self.video
 
     def __hash__(self) -> int:  # hashing every step would make each look-up as slow as the video is long
         return hash((self.video, self.task))
@@ -129,10 +132,20 @@ def stable_hash(*parts: object) -> int:
     return int.from_bytes(hashlib.blake2b(json.dumps(parts).encode(), digest_size=8).digest(), "big")
 
 
+def draw_each(procedures: Sequence[Procedure], share: float, seed: object) -> set[str]:
+    "The videos whose recording or group is drawn, each with a chance of `share`."
+    lots = {p.unit: stable_hash(seed, p.group or recording_name(p.unit)) / 2**64 for p in procedures}
+    if len(set(lots.values())) < 2:
+        return set()
+    lowest, highest = min(lots.values()), max(lots.values())
+    drawn = {unit for unit, lot in lots.items() if lot == lowest or (lot < share and lot != highest)}
+    return {procedure.video for procedure in procedures if procedure.unit in drawn}
+
+
 def draw_videos(procedures: Iterable[Procedure], share: float, seed: object) -> set[str]:
     "A seeded `share` of the videos, or of their groups, spread evenly over the tasks."
     by_task = sorted(procedures, key=lambda procedure: procedure.task)
-    group_of = {procedure.video: procedure.group or procedure.video for procedure in by_task}
+    group_of = {procedure.video: procedure.unit for procedure in by_task}
     task_of = {group_of[procedure.video]: procedure.task for procedure in by_task}
     groups = sorted(task_of, key=lambda group: (task_of[group], stable_hash(seed, group)))
 
@@ -151,8 +164,8 @@ def in_test_split(window: Window, seed: int) -> bool:
 
 
 def assign_splits(procedures: Sequence[Procedure], seed: int = 0) -> tuple[Procedure, ...]:
-    "Put 30% of the videos in the test split and the rest in training."
-    test = draw_videos(procedures, 0.3, seed)
+    "Put about 30% of the videos in the test split and the rest in training."
+    test = draw_each(procedures, 0.3, seed)
     return tuple(replace(p, split="test" if p.video in test else "train") for p in procedures)
 
 # %% ../../nbs/1_core/data.ipynb #f9e1415a
@@ -166,18 +179,34 @@ class Observations(ABC):
     origin: dict[str, Any]  # the arguments of `load_corpus` that give these observations again
     encoder: str | None = None  # the model that made the features or is to make them, where that is known
     encoder_rate: float | None = None  # and its rows a second
+    weights: str | None = None  # the digest of the encoder that made the features
     within_steps: bool = False  # an observation's rows lie within its step, and not around the step's edge
     array: dict[str, Any] = {}  # the `key` and `columns` that were chosen in each feature file
     digest: str = ""  # changes when the observations do
     has_timelines: bool = False
+    cut_short: Mapping[Procedure, Sequence[int]] = {}  # the steps that go on past the end of a video's file
+
+    @property
+    def made_by(self) -> dict[str, Any]:
+        "Where the rows came from, as far as that is known."
+        return {"encoder": self.encoder, "weights": self.weights, "rate": self.encoder_rate}
 
     def covers(self, procedure: Procedure) -> bool:
         "Whether this procedure's video is at hand."
         return True
 
+    def has_all_of(self, procedure: Procedure) -> bool:
+        "Whether it is at hand, and lasts as long as its steps."
+        return self.covers(procedure) and procedure not in self.cut_short
+
     def shows(self, window: Window) -> bool:
         "Whether both ends of this window can be seen."
-        return self.covers(window.procedure)
+        unseen = self.cut_short.get(window.procedure, ())
+        return self.covers(window.procedure) and window.first not in unseen and window.last not in unseen
+
+    def as_in_training(self, procedures: Sequence[Procedure], trained_on: Mapping[str, Any]) -> "Observations":
+        "These procedures' pixels as the features that a model learned from."
+        raise InputError(f"These {self.source} can't be encoded. Give them with --videos or --pictures.")
 
     def encoded(self, procedures: Sequence[Procedure], encoder: str, rate: float, within_steps: bool) -> "Observations":
         "These procedures' pixels as features."
@@ -219,8 +248,13 @@ class Corpus:
     origin: dict[str, Any] = field(default_factory=dict, compare=False)  # the arguments that load it again
     grouping: Literal["auto", "find", "none"] | StepTable = field(default="auto", compare=False)  # of free text
     validates: bool = False  # the validation videos stand in for the test's
+    is_less_validation: bool = False  # the training part, without those
+    is_published: bool = False  # a benchmark, whose split stands as its authors made it
+    why_no_split: str | None = None  # where the data states several
 
     def _side(self, part: Literal["train", "test"]) -> "Corpus":
+        if self.why_no_split:
+            raise InputError(self.why_no_split)
         if self.protocol.split == "window":
             return replace(self, part=part)
         kept = tuple(p for p in self.procedures if (p.split == "test") == (part == "test"))
@@ -239,8 +273,8 @@ class Corpus:
         return replace(self, validates=True)
 
     def _validation_sides(self) -> tuple["Corpus", "Corpus"]:
-        learning, validation = self._side("train").carve_validation(0.2)
-        return replace(learning, validates=False), validation
+        learning, validation = self._side("train")._carve(0.2, draw_videos if self.is_published else draw_each)
+        return replace(learning, validates=False, is_less_validation=True), validation
 
     def under(self, **choices: str) -> "Corpus":
         "The same corpus under other protocol choices."
@@ -248,8 +282,11 @@ class Corpus:
 
     def carve_validation(self, share: float = 0.1) -> tuple["Corpus", "Corpus"]:
         "The videos to learn from and the ones to validate on: those so marked, or else a seeded share."
+        return self._carve(share, draw_videos)
+
+    def _carve(self, share: float, draw: Callable[..., set[str]]) -> tuple["Corpus", "Corpus"]:
         marked = {p.video for p in self.procedures if p.split == "validation"}
-        held_out = marked or draw_videos(self.procedures, share, ["validation", self.seed])
+        held_out = marked or draw(self.procedures, share, ["validation", self.seed])
         learning = tuple(p for p in self.procedures if p.video not in held_out)
         validation = tuple(p for p in self.procedures if p.video in held_out)
         return replace(self, procedures=learning), replace(self, procedures=validation)
@@ -270,6 +307,20 @@ class Corpus:
         "Each step that can be seen, as a window of one."
         steps = (window for procedure in self.procedures for window in cut_windows(procedure, 1, self.protocol))
         return list(filter(self.observations.shows, steps))
+
+    @property
+    def lost_videos(self) -> list[str]:
+        "The videos that are missing or cut short, if they are half of all. Pictures are never taken of every step."
+        lost = [p.video for p in self.procedures if not self.observations.has_all_of(p)]
+        return lost if 2 * len(lost) >= len(self) and "pictures" not in self.observations.origin else []
+
+    def check_mostly_observed(self) -> None:
+        "Refuse a part that has lost half of its videos. Of a benchmark, people fetch those that they can."
+        if not self.is_published and (lost := self.lost_videos):
+            raise InputError(
+                f"{len(lost)} of the {len(self)} videos in the {self.part} part of {self.name} are missing or cut "
+                f"short, such as '{lost[0]}'. Add them, or name those that you have in --train-list and --test-list."
+            )
 
     @property
     def has_pixels(self) -> bool:
@@ -304,7 +355,7 @@ class Corpus:
         "Eight hex digits that change with any video, step, time, split, group or grouping."
 
         def row(p: Procedure) -> str:
-            group = [p.group] if p.group else []
+            group = [p.unit] if p.group or p.recording else []
             return json.dumps([p.video, p.task, p.steps, p.spans, p.split, *group, *p.grouped])
 
         rows = sorted(map(row, self.procedures))

@@ -8,7 +8,7 @@ __all__ = ['Horizons', 'Model', 'horizon_list', 'from_state', 'load_planner']
 # %% ../../nbs/1_core/models.ipynb #410d4875
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -19,7 +19,16 @@ from .data import IMAGE_MODEL, Corpus, Protocol, check_horizon
 from .endpoints import Kind
 from .overlap import training_record
 from .repetition import Grouping, groups_for
-from .runs import Run, checkpoints_of, fingerprint, finished_run, is_main_process
+from .row_origins import check_same_rows
+from procplan.core.runs import (
+    Run,
+    check_nothing_is_lost,
+    check_same_run,
+    checkpoints_of,
+    fingerprint,
+    finished_run,
+    is_main_process,
+)
 from .vocabulary import Vocabulary
 from ..foundations.errors import InputError, UnknownSetting
 from ..foundations.registry import method_class, step_groups
@@ -68,12 +77,15 @@ class Model:
         out: str | Path | None = None,  # Keep checkpoints here, and save the model here at the end
         resume: bool = False,  # Go on from the checkpoint in `out`, or load the model if the run had finished
         keep_checkpoint: bool = False,  # Keep it when the run is done, to go on for more epochs later
+        overwrite: bool = False,  # Replace another run's model or checkpoint in `out`
     ) -> _Self:
         "Learn from `corpus`, and return this model."
         if out:
-            _fit_and_save(self, Path(out).expanduser(), corpus, horizon, resume, keep_checkpoint)
+            _fit_and_save(self, Run(Path(out).expanduser(), resume), corpus, horizon, keep_checkpoint, overwrite)
         else:
+            this_run = fingerprint(self.name, self.all_settings(), corpus, horizon_list(horizon))
             self.fit_within(Run(None, resume), corpus, horizon)
+            self.trained_on["run"] = this_run
         return self
 
     def fit_within(self, run: Run, corpus: Corpus, horizon: Horizons) -> None:
@@ -112,12 +124,14 @@ class Model:
 
     def as_seen(self, corpus: Corpus) -> Corpus:
         "A corpus with its observations as this fitted model takes them."
+        record = self.trained_on
+        if corpus.observations.source == "features":
+            check_same_rows(record, corpus.observations.made_by, f"The features of {corpus.name}")
         if not corpus.has_pixels or "pictures" in self.accepts or "features" not in self.accepts:
             return corpus
-        record = self.trained_on
         if not record.get("encoder"):
             raise InputError(f"This {self.name} model was trained on features from elsewhere. Give such --features.")
-        return corpus.encoded(record["encoder"], record.get("rate"), record.get("within_steps", False))
+        return replace(corpus, observations=corpus.observations.as_in_training(corpus.procedures, record))
 
     def learn(self, corpus: Corpus) -> None:
         "Do the method's own learning."
@@ -149,9 +163,19 @@ class Model:
         "All that is needed to build this model again."
         return _state_of(self)
 
-    def save(self, folder: str | Path) -> None:
+    def save(
+        self,
+        folder: str | Path,
+        overwrite: bool = False,  # Replace another run's model
+    ) -> None:
         "Write this model to `folder`, for `load_planner`."
-        write_model(Path(folder).expanduser(), self.state())
+        state = self.state()
+        folder = Path(folder).expanduser()
+        check_destination(folder)
+        with locked(folder):
+            if not overwrite:
+                check_same_run(folder, self.trained_on)
+            write_model(folder, state)
 
     def __repr__(self) -> str:
         return f"<{self.name} model, {'fitted' if self.trained_on else 'not fitted'}>"
@@ -186,23 +210,28 @@ def _check_corpus(model: Model, corpus: Corpus) -> None:
             f"{model.name} learns from {' or '.join(model.learns_from)}, not from {corpus.observations.source}. "
             "The observations are text unless --features, --videos, --pictures or --simulated is given."
         )
+    corpus.check_mostly_observed()
 
 
 def _fit_and_save(
-    model: Model, folder: Path, corpus: Corpus, horizon: Horizons, resume: bool, keep_checkpoint: bool
+    model: Model, run: Run, corpus: Corpus, horizon: Horizons, keep_checkpoint: bool, overwrite: bool
 ) -> None:
+    folder = run.folder
+    assert folder
     check_destination(folder)
     this_run = fingerprint(model.name, model.all_settings(), corpus, horizon_list(horizon))
     with locked(folder) if is_main_process() else nullcontext():
-        finished = finished_run(folder, this_run) if resume else None
+        finished = finished_run(folder, this_run) if run.resume else None
         if finished:
             vars(model).update(vars(_rebuilt(type(model), finished)))
             return
-        model.fit_within(Run(folder, resume), corpus, horizon)
+        if not overwrite and is_main_process():
+            check_nothing_is_lost(folder, this_run, run.resume)
+        model.fit_within(run, corpus, horizon)
         model.trained_on["run"] = this_run
         if not is_main_process():
             return
-        model.save(folder)
+        model.save(folder, overwrite=True)
         if not keep_checkpoint:
             for checkpoint in checkpoints_of(folder, this_run):
                 checkpoint.unlink(missing_ok=True)
@@ -278,7 +307,7 @@ def from_state(state: State) -> Any:  # of whichever class the state names
 
 
 def load_planner(
-    source: str | Path,  # A folder that `save` wrote, or a Hugging Face repository id
+    source: str | Path,  # A folder that `save` wrote, or `hf://owner/name` on the Hugging Face Hub
 ) -> Any:  # Of whichever class the folder names
     "Load a saved model of any method."
     state = read_model(source)

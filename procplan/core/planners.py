@@ -52,6 +52,11 @@ class Planner(Model, ABC):
         "The probability of each given plan, where the method can say."
         return None
 
+    @property
+    def doubts_typed_ends(self) -> bool:
+        "Whether it was told that a start or goal which is given as text may be wrong."
+        return False
+
     def takes_new_names(self, query: Query) -> bool:
         "Whether the query may name steps that training didn't show."
         return any(CONSTRAINTS[name].names_new_steps for name in CONSTRAINTS.keys() & self.abilities)
@@ -66,6 +71,8 @@ class Planner(Model, ABC):
         notes = placed + matched
         resolved = _within_abilities(self, resolved)
         check_constraints(resolved)
+        if query.is_typed and not self.takes_new_names(query) and not self.doubts_typed_ends:
+            self.vocabulary.check_one_task(resolved)
         if resolved.task and not self.uses_task:
             notes.append(f"This {self.name} model makes no use of the task.")
         return resolved, notes
@@ -88,7 +95,7 @@ class Planner(Model, ABC):
             else:
                 resolved, notes = outcome
                 plans = next(answers)
-                plans = Plans(plans, notes + plans.notes, plans.error)
+                plans = Plans(plans, notes + plans.notes, plans.error)  # a repeated query shares its answer
                 if self.groups and self.eyes and not resolved.is_text:
                     [plans.readings] = self.eyes.perceive([resolved])
                 results.append(with_doubts(plans, query, resolved, self.eyes))

@@ -49,6 +49,7 @@ class Plans(list[Plan]):
         self.end_probability = getattr(plans, "end_probability", None)  # that no step follows a history
         self.unrecognised: list[str] = []  # "start" or "goal", where the observation is like no known step
         self.at_goal = False  # the start is the goal already
+        self.no_real_plan: str | None = getattr(plans, "no_real_plan", None)  # why they are only a best effort
         self.readings: tuple[Text, Text] | None = None  # of observed ends, for putting the plans into words
 
     def to_dict(self) -> dict[str, Any]:
@@ -67,21 +68,16 @@ class Plans(list[Plan]):
         ending = f"The task may be over already ({self.end_probability:.0%})." if may_be_over else None
         return [remark for remark in (ending, *self.notes, self.error) if remark]
 
-    @property
-    def _shown(self) -> list[Plan]:
-        "Where the notes say that there is nothing to plan, they are the answer."
-        return [] if self.unrecognised or self.at_goal else self
-
     def __repr__(self) -> str:
         lines = []
-        for plan in self._shown:
+        for plan in self:
             task = f"  [{plan.task}]" if plan.task else ""
             lines.append(f"{_percent(plan.probability):>7}  {join_steps(plan.shown)}{task}")
         return "\n".join(map(escape_controls, lines + self._remarks))
 
     def _repr_html_(self) -> str:
         remarks = "".join(f"<p><small>{escape(remark)}</small></p>" for remark in self._remarks)
-        if not self._shown:
+        if not self:
             return remarks
         columns = {
             "probability": [_percent(plan.probability) for plan in self],

@@ -79,6 +79,11 @@ class Query:
         _normalise(self)
 
     @property
+    def is_typed(self) -> bool:
+        "Whether a person asks it. Evaluation's queries are resolved already, and get a best effort whatever they ask."
+        return not isinstance(self, ResolvedQuery)
+
+    @property
     def constraints(self) -> dict[str, Steps]:
         "The constraints that this query has."
         return {name: getattr(self, name) for name in CONSTRAINTS if getattr(self, name)}

@@ -7,6 +7,7 @@ __all__ = ['Labels', 'OVERLAPS', 'Segment', 'segments_of', 'edit_score', 'matche
            'score_segments', 'pooled_segments']
 
 # %% ../../nbs/1_core/segment_metrics.ipynb #927f8c67
+from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .metrics import bootstrap, signature_of
+from .metrics import score_intervals, signature_of
 from ..foundations.errors import InputError
 
 # %% ../../nbs/1_core/segment_metrics.ipynb #b15d279e
@@ -81,6 +82,7 @@ class SegmentScores:
     intervals: dict[str, list[float]]
     labellings: Sequence[Labelling] = field(repr=False)
     details: dict[str, str] = field(default_factory=dict)  # how they came about
+    left_out: Counter[str] = field(default_factory=Counter)  # videos that weren't scored, by the reason
 
     @property
     def signature(self) -> str:
@@ -94,12 +96,15 @@ class SegmentScores:
             **self.figures,
             "intervals": self.intervals,
             "signature": self.signature,
+            **self.left_out,
         }
 
     def __repr__(self) -> str:
         rows = {"videos": str(len(self.labellings))}
         for name, figure in self.figures.items():
-            rows[name.replace("_", " ")] = "{:.2f}  (95%: {:.1f} to {:.1f})".format(figure, *self.intervals[name])
+            bounds = "  (95%: {:.1f} to {:.1f})".format(*self.intervals[name]) if self.intervals else ""
+            rows[name.replace("_", " ")] = f"{figure:.2f}{bounds}"
+        rows |= {name.replace("_", " "): str(count) for name, count in self.left_out.items()}
         return "\n".join(f"{label:<18} {value}" for label, value in (rows | {"signature": self.signature}).items())
 
 
@@ -121,13 +126,14 @@ def score_segments(labellings: Sequence[Labelling]) -> SegmentScores:
         raise InputError("Each video needs as many predicted labels as true ones, and at least one.")
     counts = np.array([_counts(own.predicted, own.true) for own in labellings])  # (videos, 7)
     names = ["frame_accuracy", "edit", *(f"f1@{overlap}" for overlap in OVERLAPS)]
-    intervals = bootstrap(counts, [own.video for own in labellings], statistic=_figures).tolist()
+    intervals = score_intervals(names, counts, [own.video for own in labellings], _figures)
     figures = _figures(counts.mean(0)).tolist()
-    return SegmentScores(dict(zip(names, figures, strict=True)), dict(zip(names, intervals, strict=True)), labellings)
+    return SegmentScores(dict(zip(names, figures, strict=True)), intervals, labellings)
 
 # %% ../../nbs/1_core/segment_metrics.ipynb #bca3fb83
 def pooled_segments(parts: Sequence[SegmentScores]) -> SegmentScores:
     "The scores of several folds' videos together."
     scores = score_segments([labelling for part in parts for labelling in part.labellings])
     scores.details = parts[0].details
+    scores.left_out = sum((part.left_out for part in parts), Counter())
     return scores

@@ -11,6 +11,7 @@ from typing import cast
 
 from .endpoints import OPEN, Endpoint, GivenEndpoint, Reading, Step
 from .queries import CONSTRAINTS, Query, ResolvedQuery
+from ..foundations.errors import InputError
 from ..foundations.matching import Matcher, name_key
 
 # %% ../../nbs/1_core/vocabulary.ipynb #35cb5884
@@ -56,6 +57,19 @@ class Vocabulary:
         if new_names:
             return text, f"The step '{text}' is new to this model."
         return in_task.match(text)
+
+    def check_one_task(self, query: Query) -> None:
+        "Refuse a start or goal that isn't of the query's task, or of the other's."
+        ends = [end for end in (query.start, query.goal) if isinstance(end, str) and end in self.tasks_with]
+        for step in ends if query.task in self.tasks else ():
+            if query.task not in self.tasks_with[step]:
+                nearest = Matcher(self.steps_of(query.task)).nearest(step)
+                raise InputError(f"'{step}' is no step of '{query.task}'. The nearest are {nearest}.")
+        if len(ends) == 2 and set(self.tasks_with[ends[0]]).isdisjoint(self.tasks_with[ends[1]]):
+            start, goal = (f"'{step}' is of '{self.tasks_with[step][0]}'" for step in ends)
+            others = [step for task in self.tasks_with[ends[1]] for step in self.tasks[task]]
+            nearest = Matcher(others).nearest(ends[0])
+            raise InputError(f"No one task has both steps: {start}, and {goal}. With that goal, try {nearest}.")
 
     def resolve(self, query: Query, new_names: bool = False) -> tuple[ResolvedQuery, list[str]]:
         "The query in known names, and notes on each paraphrase or new name. Its files must have been read."

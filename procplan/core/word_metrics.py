@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .data import Protocol
-from .metrics import WORD_METRICS, Prediction, Scores, bootstrap, scored_steps
+from .metrics import WORD_METRICS, Prediction, Scores, score_intervals, scored_steps
 from ..foundations.embeddings import embed
 from ..foundations.errors import InputError
 
@@ -54,6 +54,5 @@ def word_scores(predictions: Sequence[Prediction], judge: str, has_ends: bool = 
 def add_word_scores(scores: Scores, judge: str = JUDGE) -> None:
     "Give `scores` both metrics, with their intervals. Its signature then names them."
     values = word_scores(scores.predictions, judge, has_ends="next" not in scores.details)
-    intervals = bootstrap(values, [prediction.video for prediction in scores.predictions])
     scores.details |= dict(zip(WORD_METRICS, values.mean(0).tolist(), strict=True)) | {"judge": judge}
-    scores.intervals |= dict(zip(WORD_METRICS, intervals.tolist(), strict=True))
+    scores.intervals |= score_intervals(WORD_METRICS, values, [prediction.video for prediction in scores.predictions])

@@ -77,6 +77,7 @@ STUDIES = (
     "prerequisites",
     "following",
     "free-text",
+    "wordings",
     "skip-plan",
     "language-first",
     "networks",

@@ -94,7 +94,7 @@ def second_plan(lab: Lab) -> None:
     def compute() -> Iterator[Row]:
         with TemporaryDirectory() as folder:
             TaskGraph().fit(replace(lab.corpus("youcook2"), grouping="find").train, out=folder)
-            for start, goal in lab.some(_QUERIES):
+            for start, goal in [("pour milk", "flip pancake")] if lab.quick else _QUERIES:
                 command = [
                     sys.executable,
                     "-m",

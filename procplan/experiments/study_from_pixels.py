@@ -13,7 +13,7 @@ from typing import Any
 
 from ..core.data import Corpus, Window
 from ..core.metrics import Prediction, bootstrap
-from ..core.queries import Query
+from ..core.queries import ResolvedQuery
 from ..core.word_metrics import word_f1, word_scores
 from .real_sets import handwash, pictured_recipes, sinks
 from .studies import Lab
@@ -74,7 +74,7 @@ def _recipe_rows(corpus: Corpus, split: str) -> Iterator[Row]:
     planner = RetrievalPlanner().fit(corpus.train, [len(case.steps) for case in known])
     seen = planner.as_seen(corpus).observations
     videos = {task: tuple(p.steps for p in corpus.train.procedures if p.task == task) for task in corpus.tasks}
-    answers = planner.plan_all(Query(*seen.pair(case), case.task, len(case.steps)) for case in cases)
+    answers = planner.plan_all(ResolvedQuery(*seen.pair(case), case.task, len(case.steps)) for case in cases)
     plans: dict[str, list[Sequence[str]]] = {
         "retrieval": [answer[0].steps if answer else () for answer in answers],
         "ignoring the pictures": [_consensus(videos[case.task], len(case.steps)) for case in cases],

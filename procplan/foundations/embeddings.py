@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from .devices import device
-from .errors import InputError, log
+from .errors import InputError
 from .numpy_encoder import cached_files, numpy_vectors
 from .places import is_hub_name
 
@@ -28,7 +28,7 @@ def _locate(name: str) -> str:
     folder = os.path.expanduser(name)
     if os.path.isdir(folder):
         return folder
-    if folder.startswith("hf://") or is_hub_name(name):
+    if is_hub_name(name):
         return folder.removeprefix("hf://")
     raise InputError(
         f"Can't load the model '{name}': there is no such folder. For one on the Hugging Face Hub, write hf://owner/name."
@@ -98,8 +98,11 @@ def _sentence_encoder(encoder: str) -> tuple[Any, Any, "SentenceHead"]:
     head = SentenceHead() if encoder.endswith(PLAIN_MEAN) else read_head(source)
     tokenizer = pretrained(AutoTokenizer, name, subfolder=head.subfolder)
     model = pretrained(AutoModel, name, subfolder=head.subfolder).to(device()).eval()
-    if head.guessed:
-        log.warning(f"Can't reach the Hub to learn how '{name}' pools its tokens, so their mean is taken.")
+    if head.guessed and name != SENTENCE_MODEL:  # which is known to take the mean
+        raise InputError(
+            f"Can't reach the Hub to learn how '{name}' pools its tokens. "
+            f"Connect once, or give '{name}{PLAIN_MEAN}' if it takes their mean."
+        )
     return tokenizer, model, head
 
 

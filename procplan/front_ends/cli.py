@@ -24,6 +24,7 @@ from ..core.queries import CONSTRAINTS
 from ..foundations.errors import InputError, log, printable
 from ..foundations.registry import METHODS
 from . import commands
+from .output_files import noting_outputs
 from ..inputs.datasets import BENCHMARKS
 
 # %% ../../nbs/7_front_ends/cli.ipynb #d57192a9
@@ -162,7 +163,7 @@ def _plan_flags(parser: ArgumentParser) -> None:
     add("--draw", type=Path, metavar="FILE.png", help="draw the plan on its task's graph")
     add("--split", choices=("train", "all"), help="what to fit on")
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("--model", metavar="DIR", help="a saved model, or a Hugging Face repository id")
+    source.add_argument("--model", metavar="DIR", help="a saved model's folder, or hf://owner/name")
     source.add_argument("--method", help="fit this, and not the task graph")
     _graph_flag(parser)
     _method_flags(parser, trains=False)
@@ -171,9 +172,7 @@ def _plan_flags(parser: ArgumentParser) -> None:
 
 def _train_flags(parser: ArgumentParser) -> None:
     parser.add_argument("method", help=", ".join(METHODS))
-    parser.add_argument(
-        "--out", type=Path, required=True, metavar="DIR", help="a new or empty folder, or an earlier model's"
-    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
     parser.add_argument("--horizon", type=int, action="append", metavar="N", help="repeat it for lm and retrieval")
     parser.add_argument("--seed", type=_whole, help="of the model")
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint in --out")
@@ -230,6 +229,9 @@ def _benchmark_flags(parser: ArgumentParser) -> None:
     _data_flags(parser, several=True)
 
 # %% ../../nbs/7_front_ends/cli.ipynb #454dbb42
+_WRITERS = ("plan", "graph", "check", "segment", "train", "evaluate", "benchmark", "steps", "features")
+
+
 def build_parser() -> ArgumentParser:
     "The parser of every command."
     parser = _Parser("procplan", description="Procedure planning in instructional videos.")
@@ -241,6 +243,8 @@ def build_parser() -> ArgumentParser:
         own.set_defaults(run=getattr(commands, f"run_{name}"))
         if json:
             own.add_argument("--json", action="store_true", help="print JSON")
+        if name in _WRITERS:
+            own.add_argument("--overwrite", action="store_true", help="replace what a person or another run wrote")
         if flags:
             flags(own)
         return own.add_argument
@@ -261,7 +265,6 @@ def build_parser() -> ArgumentParser:
     add = command("segment", "Draft the steps of whole videos, with their times.", _video_flags, json=False)
     add("files", type=Path, nargs="+", metavar="FILE", help="videos or feature files, or folders of them")
     add("--out", dest="out_file", type=Path, metavar="FILE.csv", help="by default the table is printed")
-    add("--overwrite", action="store_true", help="replace the file if it is there")
     add = command(
         "serve", "Answer plan, check and follow over HTTP, with a page to try them.", _serve_flags, json=False
     )
@@ -287,7 +290,6 @@ def build_parser() -> ArgumentParser:
     add("--task", help="only this one")
     add("--split", choices=("train", "all"), help="what to group; as for `train`")
     add("--out", dest="out_file", type=Path, metavar="FILE.csv", help="by default the table is printed")
-    add("--overwrite", action="store_true", help="replace the file if it is there")
     add = command("features", "Turn videos into files of features.")
     add("videos", type=Path, help="a video, or a folder of them")
     add("--out", type=Path, required=True, metavar="DIR")
@@ -303,6 +305,7 @@ def _run_plugin(path: Path) -> None:
     "Run the user's file as a module that stays loaded, since dataclasses and pickle look a class up by its module."
     module = sys.modules["procplan_plugin"] = ModuleType("procplan_plugin")
     module.__file__ = str(path)
+    sys.path.insert(0, str(path.resolve().parent))  # as for a script, so that it can import the files beside it
     exec(compile(path.read_bytes(), path, "exec"), vars(module))  # an import could reuse stale bytecode
     for own in vars(module).values():
         if not isinstance(own, type) or own.__module__ != module.__name__:
@@ -318,8 +321,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     parser = build_parser()
     logging.basicConfig(format="%(message)s")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a narrow console encoding must not lose a finished run
-        sys.stdout.reconfigure(errors="backslashreplace")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a file gets UTF-8, whatever the system's own encoding
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
@@ -327,7 +331,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         if getattr(args, "plugin", None):
             _run_plugin(args.plugin)
         if "run" in args:
-            args.run(args)
+            with noting_outputs(args):
+                args.run(args)
         else:
             print(importlib.import_module("procplan").__version__ if args.version else parser.format_help())
         sys.stdout.flush()

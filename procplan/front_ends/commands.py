@@ -38,7 +38,7 @@ def run_train(args: Namespace) -> None:
     corpus = training_part(whole(), args.split)
     log.setLevel(logging.INFO)  # so that a resumed run says where it starts
     try:
-        model.fit(corpus, args.horizon, out=args.out, resume=args.resume, keep_checkpoint=args.keep_checkpoint)
+        model.fit(corpus, args.horizon, out=args.out, **given(args, "resume", "keep_checkpoint", "overwrite"))
     finally:
         log.setLevel(logging.NOTSET)
     part = "the training split" if corpus.part == "train" else "all"
@@ -103,7 +103,7 @@ def run_features(args: Namespace) -> None:
     from procplan.inputs.pictures.videos import extract_features
 
     check_writable(args.out)
-    report = extract_features(args.videos, args.out, **given(args, "encoder", "rate"))
+    report = extract_features(args.videos, args.out, **given(args, "encoder", "rate", "overwrite"))
     for message in report["broken"].values():
         log.warning(message)
     listed = cast(Mapping[str, Sized], report)

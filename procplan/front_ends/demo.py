@@ -71,6 +71,6 @@ def demo(corpus: Corpus) -> Iterator[str]:
     yield f"\nPlans with all {_HORIZON} steps right, of {count:,} test windows (observations: {seen}; task not told):"
     for name, planner in planners.items():
         scores = evaluate(planner, corpus.test, _HORIZON, task=False)
-        low, high = scores.intervals["sr"]
-        yield f"  {name:<13}{scores.sr:5.1f}%   (95% interval: {low:.0f} to {high:.0f})"
+        bounds = "   (95% interval: {:.0f} to {:.0f})".format(*scores.intervals["sr"]) if scores.intervals else ""
+        yield f"  {name:<13}{scores.sr:5.1f}%{bounds}"
     yield f"\n{_NEXT}"

@@ -13,9 +13,10 @@ from pathlib import Path
 from ..core.models import load_planner
 from ..core.vocabulary import Vocabulary
 from ..foundations.errors import InputError, log
-from .options import DATA_FLAGS, check_outputs, corpus_of, training_part, warn_unused
+from .options import corpus_of, refuse_other_data, refuse_unused, training_part
+from .output_files import check_outputs
 from ..inputs.arriving_queries import json_batches
-from ..inputs.labels.records import Json, as_record
+from ..inputs.labels.records import Json, as_record, check_keys
 from ..methods.prerequisites.binding import bind_graphs
 from ..methods.prerequisites.constrained import prerequisites_of
 from ..methods.prerequisites.mistakes import Mistakes
@@ -29,8 +30,8 @@ def prerequisites_from(args: Namespace) -> Prerequisites:
     if given and not args.data and not args.model:
         return given
     if args.model:
-        warn_unused(args, ("data", *DATA_FLAGS, "split", "split_seed"), "a saved model needs no data")
         planner = load_planner(args.model)
+        refuse_other_data(args, planner)
         vocabulary = planner.vocabulary
         learned = prerequisites_of(planner)
     else:
@@ -65,9 +66,9 @@ def run_graph(args: Namespace) -> None:
         [graph] = prerequisites
         draw_to(args.draw, graph)
     if args.out_file:
-        prerequisites.save(args.out_file)
+        prerequisites.save(args.out_file, overwrite=True)  # `check_outputs` has allowed it
     if args.json:
-        print(as_text(prerequisites, "json", ascii_only=True))  # a redirected console may not be UTF-8
+        print(as_text(prerequisites, "json", ascii_only=True))  # as all JSON that is printed
     elif forms or not args.out_file:
         print(as_text(prerequisites, forms[0]) if forms else prerequisites)
 
@@ -75,6 +76,7 @@ def run_graph(args: Namespace) -> None:
 def check_record(prerequisites: Prerequisites, value: Json, where: str, task: Json, online: bool) -> Mistakes:
     "The mistakes in one JSON query, whose own task comes before `task`."
     record = as_record(value, where)
+    check_keys(record, ("task", "steps", "id", "video"), where)
     try:
         task = record.get("task") or task
         if not isinstance(task, str | None):
@@ -85,17 +87,12 @@ def check_record(prerequisites: Prerequisites, value: Json, where: str, task: Js
 
 
 def _check_file(args: Namespace) -> None:
-    warn_unused(args, ("draw",), "it is for one performance")
+    refuse_unused(args, ("draw",), "it is for one performance")
     batches = json_batches(args.queries)
     prerequisites = prerequisites_from(args)
-    met = {"task", "steps", "id", "video"}
     for batch in batches:
         if not batch:
             log.warning(f"{args.queries} holds no queries.")
-        unknown = {key.strip().casefold() for _, value in batch if isinstance(value, dict) for key in value} - met
-        if unknown:
-            log.warning(f"{args.queries}: ignored {sorted(unknown)}. A query has task and steps.")
-            met |= unknown
         for where, value in batch:
             try:
                 answer = check_record(prerequisites, value, where, args.task, args.online).to_dict()

@@ -20,23 +20,23 @@ from ..core.queries import CONSTRAINTS, Query
 from ..foundations.errors import InputError, escape_controls, log
 from .graph_commands import draw_to
 from procplan.front_ends.options import (
-    DATA_FLAGS,
-    check_outputs,
     corpus_of,
     given,
     new_model,
+    refuse_other_data,
+    refuse_unused,
     require_planner,
     saved_model,
     say,
     training_part,
-    warn_unused,
 )
+from .output_files import check_outputs
 from ..inputs.arriving_queries import json_batches
 from ..inputs.features.files import FEATURE_SUFFIXES
 from ..methods.pipeline import graph_of
 from ..methods.prerequisites.constrained import Constrained, prerequisites_of
 from ..methods.prerequisites.mistakes import Mistakes
-from ..scoring.exchange import QueryReader
+from ..scoring.exchange import read_query
 
 # %% ../../nbs/7_front_ends/plan_command.ipynb #dad52842
 _INSIGHTS = ("explain", "draw", "marginals", "samples")
@@ -55,8 +55,9 @@ def _needs_zero_shot(args: Namespace, *ends: object) -> bool:
 
 def _planner(args: Namespace, zero_shot: bool) -> Any:
     if args.model:
-        warn_unused(args, ("data", *DATA_FLAGS, "split", "split_seed"), "a saved model plans without its data")
-        return require_planner(saved_model(args))
+        planner = require_planner(saved_model(args))
+        refuse_other_data(args, planner)
+        return planner
     if args.graph and not args.data and not args.method:
         return Constrained(None, args.graph)
     method = args.method or ("zero-shot" if zero_shot else "task-graph")
@@ -86,11 +87,10 @@ def _graph_insights(planner: Planner, plans: Plans, args: Namespace) -> dict[str
 
 
 def _insights(planner: Any, plans: Plans, args: Namespace, options: dict[str, Any]) -> dict[str, Any]:
-    if not any(given(args, *_INSIGHTS).values()):
+    if not plans or not any(given(args, *_INSIGHTS).values()):
         return {}
     if args.steps and not hasattr(planner, "sample"):
-        warn_unused(args, _INSIGHTS, "they come from counts, and there are none of a listed task")
-        return {}
+        refuse_unused(args, _INSIGHTS, "they come from counts, and there are none of a listed task")
     plans = Plans(replace(plan, steps=plan.groups or plan.steps) for plan in plans)  # what is known is of steps
     if isinstance(planner, Constrained) or args.history or Query(args.start, args.goal, next=args.next).is_open:
         return _graph_insights(planner, plans, args)
@@ -134,16 +134,14 @@ def _insight_lines(extra: dict[str, Any]) -> list[str]:
 
 
 def _plan_file(args: Namespace, options: dict[str, Any]) -> None:
-    warn_unused(args, _INSIGHTS, "they are for one plan, with --start and --goal")
-    warn_unused(args, ("inside",), "it is for one plan, with --start and --goal")
+    refuse_unused(args, (*_INSIGHTS, "inside"), "that is for one plan, with --start and --goal")
     batches = json_batches(args.queries)
-    reader = QueryReader(**options)
     planners = cache(partial(_planner, args))
     planners(False)  # before any line is waited for
     for batch in batches:
         if not batch:
             log.warning(f"{args.queries} holds no queries.")
-        queries = [reader.read(where, value)[0] for where, value in batch]
+        queries = [read_query(where, value, **options)[0] for where, value in batch]
         answers = {at: Plans(error=str(query)) for at, query in enumerate(queries) if not isinstance(query, Query)}
         for zero_shot in (False, True):
             own = {
@@ -185,7 +183,7 @@ def run_plan(args: Namespace) -> None:
     check_outputs(args)
     planner = _planner(args, _needs_zero_shot(args, args.start, args.goal))
     plans = planner.plan(args.start, args.goal, **options)
-    if args.inside:
+    if args.inside and plans:
         return _look_inside(planner, plans, args, options)
     extra = _insights(planner, plans, args, options)
     say(json.dumps(plans.to_dict() | extra) if args.json else "\n".join([repr(plans), *_insight_lines(extra)]))

@@ -22,20 +22,21 @@ from ..core.runs import is_main_process
 from ..core.segment_metrics import pooled_segments
 from ..core.word_metrics import add_word_scores
 from ..foundations.errors import InputError, log
+from ..foundations.places import without_folders
 from procplan.front_ends.options import (
-    DATA_FLAGS,
-    check_outputs,
     corpus_options,
     folds_of,
     given,
     new_model,
     protocol_options,
+    refuse_other_data,
+    refuse_unused,
     require_planner,
     saved_model,
     say,
     settings_of,
-    warn_unused,
 )
+from .output_files import check_outputs
 from ..scoring.benchmark import benchmark, pooled
 from ..scoring.breakdown import break_down
 from ..scoring.evaluation import evaluate, evaluate_endpoints
@@ -74,21 +75,23 @@ def _fitted_pairs(args: Namespace) -> list[tuple[Planner, Corpus]]:
 
 
 def _score_endpoints(args: Namespace) -> Scores:
+    planner = require_planner(saved_model(args) if args.model else _fitted_pairs(args)[0][0])
     if args.model:
-        unused = ("data", *DATA_FLAGS, "horizon", "split_seed")
-        warn_unused(args, unused, "the file of endpoints has all that a saved model is scored on")
-    planner = saved_model(args) if args.model else _fitted_pairs(args)[0][0]
-    require_planner(planner)
+        refuse_other_data(args, planner)
     asked = protocol_options(args)
     scoring = {key: asked[key] for key in ("positions", "miou") if key in asked}
     if any(value != getattr(planner.protocol, key) for key, value in asked.items() if key not in scoring):
-        log.warning("Ignored --split-by, --short and --identity: the file of endpoints is already cut into windows.")
+        raise InputError(
+            "Leave out --split-by, --short and --identity: the file of endpoints is already cut into windows."
+        )
     protocol = Protocol.of(asdict(planner.protocol) | scoring)
-    return evaluate_endpoints(planner, args.endpoints, task=not args.no_task, top=args.top, protocol=protocol)
+    scores = evaluate_endpoints(planner, args.endpoints, task=not args.no_task, top=args.top, protocol=protocol)
+    if args.horizon and any(len(prediction.true) != args.horizon for prediction in scores.predictions):
+        raise InputError(f"{args.endpoints} has plans of another length than --horizon. Each is scored at its own.")
+    return scores
 
 
 def _report_segments(pairs: Sequence[tuple[Planner, Corpus]], args: Namespace) -> None:
-    warn_unused(args, ("predictions", "history", "horizon", "errors", "words"), "segments are scored second by second")
     parts = [evaluate_segments(*pair, task=not args.no_task, reading=args.segments) for pair in pairs]
     scores = pooled_segments(parts)
     if args.split == "validation":
@@ -120,9 +123,10 @@ def run_evaluate(args: Namespace) -> None:
     Query(horizon=args.horizon, top=args.top, next=args.next)  # refuses a bad number before any training
     check_outputs(args)
     if args.model:
-        warn_unused(args, ("seed", "grouping"), "a saved model keeps what it was trained with")
+        refuse_unused(args, ("seed", "grouping"), "a saved model keeps what it was trained with")
 
     if args.segments:
+        refuse_unused(args, ("predictions", "history", "errors", "words"), "segments are scored second by second")
         return _report_segments(_fitted_pairs(args), args)
     if args.endpoints:
         scores = _score_endpoints(args)
@@ -153,13 +157,14 @@ def run_benchmark(args: Namespace) -> None:
         "task": not args.no_task,
         "against": args.against,
         "split": args.split,
+        "overwrite": args.overwrite,
     }
     rows = benchmark(
         methods,
         args.data or ["starter"],
         args.horizon or [3, 4],
         args.seed or [0],
-        command=shlex.join(["procplan", *args.words]),
+        command=shlex.join(["procplan", *map(without_folders, args.words)]),
         **options,
     )
     tables = (table.markdown(aligned=sys.stdout.isatty()) for table in paper_tables(rows))

@@ -23,10 +23,10 @@ from ..core.planners import Planner
 from ..core.queries import Query
 from ..foundations.errors import InputError
 from .graph_commands import check_record
-from ..inputs.labels.records import Json, Record, as_record
+from ..inputs.labels.records import Json, Record, as_record, check_keys
 from ..methods.following.follower import Follower, as_row, following_graph
 from ..methods.prerequisites.constrained import prerequisites_of
-from ..scoring.exchange import QueryReader
+from ..scoring.exchange import read_query
 
 # %% ../../nbs/7_front_ends/service.ipynb #6d4f8a8a
 _POSTSCRIPT = (b"%!PS", b"\xc5\xd0\xd3\xc6")  # Pillow would hand it to Ghostscript, which runs it
@@ -100,11 +100,7 @@ class Service:
         "A line of `plan --queries`."
         record = as_record(request, "The request")
         roles = [role for role in ("start", "goal") if _is_observation(record.get(role))]
-        reader = QueryReader()
-        unknown = sorted(record.keys() - reader.met)
-        if unknown:  # a caller sees no warning, and a misspelt goal would get a confident plan for something else
-            raise InputError(f"A query has no {unknown[0]!r}. It has: {', '.join(sorted(reader.met))}.")
-        query, _ = reader.read("The request", record | dict.fromkeys(roles, "an observation"))
+        query, _ = read_query("The request", record | dict.fromkeys(roles, "an observation"))
         if isinstance(query, InputError):
             raise query
         _refuse_files(query, self.planner)
@@ -118,14 +114,16 @@ class Service:
         "A line of `check --queries`, which may also have `online`."
         if not self.prerequisites:
             raise InputError("This model has no prerequisites. Serve it with --graph, or serve a task-graph.")
-        online = as_record(request, "The request").get("online", False)
+        record = as_record(request, "The request")
+        online = record.pop("online", False)
         if not isinstance(online, bool):
             raise InputError('"online" must be true or false.')
-        return check_record(self.prerequisites, request, "The request", None, online).to_dict()
+        return check_record(self.prerequisites, record, "The request", None, online).to_dict()
 
     def follow(self, request: Json) -> Record:
         "A line of `follow --json` for each of `rows`, a second apart. If one is refused, none is taken."
         record = as_record(request, "The request")
+        check_keys(record, ("rows", "session", "task", "next", "top"), "The request")
         rows, session = record.get("rows"), record.get("session")
         if not isinstance(rows, list) or not 0 < len(rows) <= _MOST_ROWS:
             raise InputError(f'"rows" must be a list of 1 to {_MOST_ROWS} observations, one for each second.')

@@ -17,8 +17,9 @@ from ..core.repetition import is_closed, wants_grouping
 from ..foundations.errors import InputError, escape_controls, log
 from ..foundations.matching import Matcher
 from ..foundations.registry import step_groups
-from .options import DATA_FLAGS, check_outputs, corpus_of, training_part, warn_unused
-from .spreadsheets import as_csv, check_is_new, write_csv
+from .options import corpus_of, refuse_other_data, training_part
+from .output_files import check_outputs
+from .spreadsheets import as_csv, write_csv
 
 if TYPE_CHECKING:
     from procplan.methods.free_text.placing import TaskSteps
@@ -37,8 +38,9 @@ def _task_rows(name: str, task: "TaskSteps") -> list[TextRow]:
 
 def _rows(args: Namespace) -> list[TextRow]:
     if args.model:
-        warn_unused(args, ("data", *DATA_FLAGS, "split", "split_seed"), "a saved model has its groups")
-        groups = load_planner(args.model).groups
+        planner = load_planner(args.model)
+        refuse_other_data(args, planner)
+        groups = planner.groups
         if groups is None:
             raise InputError(f"The model in {args.model} took its steps as they were, so it has no groups.")
     else:
@@ -54,10 +56,8 @@ def _rows(args: Namespace) -> list[TextRow]:
 
 def run_steps(args: Namespace) -> None:
     check_outputs(args)
-    if args.out_file:
-        if args.out_file.suffix.lower() != ".csv":
-            raise InputError(f"The table is written as .csv, not as {args.out_file.name}.")
-        check_is_new(args.out_file, args.overwrite)
+    if args.out_file and args.out_file.suffix.lower() != ".csv":
+        raise InputError(f"The table is written as .csv, not as {args.out_file.name}.")
     rows = _rows(args)
     if args.task:
         wanted, note = Matcher((task for task, _, _ in rows), "task").match(args.task)

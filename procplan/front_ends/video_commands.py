@@ -8,18 +8,18 @@ __all__ = ['run_follow', 'steps_table', 'run_segment']
 # %% ../../nbs/7_front_ends/video_commands.ipynb #876ad63a
 import json
 from argparse import Namespace
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from ..core.data import Procedure
 from ..core.endpoints import VIDEO_SUFFIXES
 from ..foundations.errors import InputError, escape_controls, log
-from ..foundations.writing import check_output
+from ..foundations.outputs import check_output
 from .options import saved_model
-from .spreadsheets import as_csv, check_is_new, write_csv
+from .output_files import check_outputs
+from .spreadsheets import as_csv, write_csv
 from ..inputs.features.files import FEATURE_SUFFIXES
-from ..inputs.features.locating import files_in
+from ..inputs.pictures.extraction import check_distinct_names, files_at
 from ..methods.following.follower import Follower, following_graph
 from ..methods.following.segmenting import segment
 
@@ -54,12 +54,10 @@ def steps_table(procedures: Sequence[Procedure]) -> str:
 
 def _files(paths: Sequence[Path]) -> list[Path]:
     suffixes = (*VIDEO_SUFFIXES, *FEATURE_SUFFIXES)
-    files = [file for path in paths for file in (sorted(files_in(path, suffixes)) if path.is_dir() else [path])]
+    files = [file for path in paths for file in files_at(path, suffixes)]
     if not files:
         raise InputError(f"There are no videos or feature files in {paths[0]}.")
-    [(name, count)] = Counter(file.stem.casefold() for file in files).most_common(1)
-    if count > 1:
-        raise InputError(f"{count} of the files are named {name}, and would be one video in the table. Rename one.")
+    check_distinct_names(files)
     return files
 
 
@@ -69,7 +67,7 @@ def run_segment(args: Namespace) -> None:
     files = _files([path.expanduser() for path in args.files])
     if args.out_file:
         check_output(args.out_file, files)
-        check_is_new(args.out_file, args.overwrite)
+    check_outputs(args)
     planner = saved_model(args)
     following_graph(planner)
     task = planner.vocabulary.match_task(args.task)[0] if args.task else None

@@ -8,20 +8,28 @@ __all__ = ['Folders', 'is_named', 'load_corpus', 'describe']
 # %% ../../nbs/2_inputs/corpora.ipynb #462b39a8
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import pairwise
+from os import PathLike
 from pathlib import Path
 from statistics import median
 
 from ..core.data import Corpus, Observations, Procedure, Protocol, TrueEndpoints, assign_splits
+from ..core.endpoints import VIDEO_SUFFIXES
+from ..core.recordings import with_recordings
 from ..foundations.errors import InputError, log
 from .datasets import BENCHMARKS, read_benchmark
 from .downloads import benchmark_folder
-from .features.folders import FeatureFolder
+from .features.files import FEATURE_SUFFIXES
+from .features.folders import FeatureFolder, FeatureSource
+from .features.locating import with_contents
 from .features.simulated import SimulatedFeatures
+from .labels.columns import Columns, listed
+from .labels.forms import holds_labels
 from .labels.readers import read_procedures
 from .labels.records import Record
 from .labels.step_tables import grouping_from
-from .splits import check_groups, find_split_list, group_by_pattern, split_by_lists, warn_of_duplicates
+from .splits import as_one_split, check_undivided, group_by_pattern, lists_beside, split_by_lists
 from .starter import starter_procedures
 
 # %% ../../nbs/2_inputs/corpora.ipynb #1c42bd6e
@@ -35,8 +43,8 @@ def _read_named(
     name: str, columns: Mapping[str, str] | None, fps: float | None, group: str | None
 ) -> tuple[Procedure, ...]:
     folder = None if name == "starter" else benchmark_folder(name)
-    if folder and Path(name).exists() and not folder.samefile(name):
-        log.warning(f"Reading the benchmark {name}. For your own folder of that name, write ./{name}")
+    if folder and Path(name).is_dir() and not folder.samefile(name) and holds_labels(Path(name), Columns()):
+        raise InputError(f"{name} is a benchmark, and a folder of labels here. Write ./{name}, or rename the folder.")
     procedures = read_benchmark(name, folder) if folder else starter_procedures()
     if group and not procedures[0].group:
         raise InputError(f"{name} has no column to group by. Use --group-pattern on the videos' names.")
@@ -53,15 +61,28 @@ def _own_path(source: str | Path) -> Path:
         raise InputError(f"There is no file or folder {source}. The data is starter, {names} or a path.")
     return path
 
-# %% ../../nbs/2_inputs/corpora.ipynb #81ef1579
-def _draw_split(procedures: tuple[Procedure, ...], path: Path | None, seed: int) -> tuple[Procedure, ...]:
-    unused_list = path and find_split_list(path, procedures)
-    if unused_list:
-        log.warning(
-            f"{unused_list} looks like a list of these videos, and isn't used. "
-            "To split by it, give it as --test-list or --train-list."
-        )
-    return assign_splits(procedures, seed)
+# %% ../../nbs/2_inputs/corpora.ipynb #36ac3674
+def _with_identities(
+    procedures: tuple[Procedure, ...], features: "Folders | None", videos: str | Path | None
+) -> tuple[Procedure, ...]:
+    if features:
+        first = features if isinstance(features, str | PathLike) else features[0]
+        procedures = with_contents(procedures, FeatureSource.parse(first).folder, FEATURE_SUFFIXES)
+    elif videos:
+        procedures = with_contents(procedures, Path(videos).expanduser(), VIDEO_SUFFIXES)
+    return with_recordings(procedures)
+
+
+def _stated_lists(path: Path, procedures: Sequence[Procedure]) -> tuple[dict[str, Path], str | None]:
+    "The lists beside the data by their split, or else why they give none."
+    found = lists_beside(path, procedures)
+    lists = as_one_split(found)
+    if lists is None:
+        names = listed((own.name for own in found), 5)
+        return {}, f"Beside {path} lie lists of its videos ({names}). Say which is the test's, with --test-list."
+    if lists:
+        log.warning(f"The split of {path} is that of {listed(own.name for own in found)}.")
+    return lists, None
 
 
 def _check_grouping(protocol: Protocol, group: str | None, group_pattern: str | None) -> None:
@@ -142,30 +163,34 @@ def load_corpus(
     if group_pattern:
         procedures = group_by_pattern(procedures, group_pattern)
 
-    lists = {"train_list": train_list, "test_list": test_list}
-    list_files = {key: Path(file).expanduser() for key, file in lists.items() if file}
-    if list_files:
-        procedures = split_by_lists(procedures, list_files.get("train_list"), list_files.get("test_list"))
+    given = {"train": train_list, "test": test_list}
+    given_lists = {split: Path(file).expanduser() for split, file in given.items() if file}
+    lists, why_no_split = given_lists, None
+    if path and not lists and procedures[0].split is None and choices.split == "video":
+        lists, why_no_split = _stated_lists(path, procedures)
+    if lists:
+        procedures = split_by_lists(procedures, lists.get("train"), lists.get("test"), lists.get("validation"))
+    if path:
+        procedures = _with_identities(procedures, features, videos)
     split_given = procedures[0].split is not None
-    if not split_given:
-        procedures = _draw_split(procedures, path, seed)
-    if group or group_pattern:
-        check_groups(procedures)
-    if choices.split == "video":
-        warn_of_duplicates(procedures)
+    if not split_given and not why_no_split:
+        procedures = assign_splits(procedures, seed)
+    if choices.split == "video" and (path or group_pattern):
+        check_undivided(procedures)
 
     observations = _observations(procedures, features, feature_rate, videos, montage, pictures, encoder, rate)
     if simulated:
         observations = SimulatedFeatures(procedures, seed)
 
     optional: dict[str, object] = {"columns": dict(columns or {}), "group": group, "group_pattern": group_pattern}
-    optional |= {key: str(file.resolve()) for key, file in list_files.items()}
+    optional |= {f"{split}_list": str(file.resolve()) for split, file in given_lists.items()}
     grouping = grouping_from(steps, procedures)
     if grouping != "auto":
         optional["steps"] = grouping if isinstance(grouping, str) else str(Path(steps).expanduser().resolve())
     origin: Record = {"source": str(path.resolve()) if path else name, "seed": seed, "fps": fps}
     origin |= {key: value for key, value in optional.items() if value} | observations.origin
-    return Corpus(name, procedures, choices, observations, seed, "all", split_given, origin, grouping)
+    corpus = Corpus(name, procedures, choices, observations, seed, "all", split_given, origin, grouping)
+    return replace(corpus, is_published=not path, why_no_split=why_no_split)
 
 # %% ../../nbs/2_inputs/corpora.ipynb #f1ce9701
 def describe(corpus: Corpus) -> Record:
@@ -174,21 +199,23 @@ def describe(corpus: Corpus) -> Record:
     lengths = [len(procedure.steps) for procedure in procedures]
     groups = {procedure.group for procedure in procedures} - {None}
     drawn = f"by {'group' if groups else 'video'}, drawn with seed {corpus.seed}"
-    parts = {"train": corpus.train, "test": corpus.test}
+    parts = {"all": corpus} if corpus.why_no_split else {"train": corpus.train, "test": corpus.test}
+    recordings = {procedure.recording or procedure.video for procedure in procedures}
     return {
         "name": "starter (model-labelled)" if corpus.name == "starter" else corpus.name,
         "videos": len({procedure.video for procedure in procedures}),
+        **({"recordings": len(recordings)} if any(procedure.recording for procedure in procedures) else {}),
         **({"groups": len(groups)} if groups else {}),
         "tasks": len(corpus.tasks),
         "steps": len(corpus.steps),
-        "split": "as given" if corpus.split_given else drawn,
-        "procedures": dict(sorted(Counter(procedure.split for procedure in procedures).items(), reverse=True)),
+        "split": corpus.why_no_split or ("as given" if corpus.split_given else drawn),
+        "procedures": dict(sorted(Counter(p.split or "all" for p in procedures).items(), reverse=True)),
         "length": {"shortest": min(lengths), "median": median(lengths), "longest": max(lengths)},
         "with_a_step_following_itself": sum(any(a == b for a, b in pairwise(p.steps)) for p in procedures),
         "timed": sum(procedure.spans is not None for procedure in procedures),
         "observations": corpus.observations.source,
         "without_observations": sum(not corpus.observations.covers(procedure) for procedure in procedures),
-        "short_files": len(getattr(corpus.observations, "short", ())),
+        "short_files": len(corpus.observations.cut_short),
         "windows": {
             f"T={t}": {name: len(part.observed_windows(t)) for name, part in parts.items()} for t in range(3, 7)
         },

@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from ..core.endpoints import VIDEO_SUFFIXES, Clip, Features, Frames, GivenEndpoint, Picture
+from ..core.row_origins import check_same_rows
 from ..foundations.errors import InputError
 from .features.files import FEATURE_SUFFIXES, read_features
+from .features.folders import encoder_record
 from .pictures.encoders import Encoder
 from .pictures.encoding import clip_rows
 from .pictures.frames import load_picture
@@ -41,6 +43,7 @@ def observe(
         if not path.is_file():
             raise InputError(f"There is no file {value}.")
         if path.suffix.lower() in FEATURE_SUFFIXES:
+            check_same_rows(trained_on, encoder_record(path.parent), path)
             return np.array(read_features(path))
         montage = trained_on.get("corpus", {}).get("montage", False)
         value = Clip(path, is_goal, montage=montage) if path.suffix.lower() in VIDEO_SUFFIXES else path

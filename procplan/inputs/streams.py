@@ -15,8 +15,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..core.endpoints import VIDEO_SUFFIXES
+from ..core.row_origins import check_same_rows
 from ..foundations.errors import InputError
 from .features.files import FEATURE_SUFFIXES, read_features
+from .features.folders import encoder_record
 from .features.timing import a_row_a_second
 from .labels.records import stream_lines
 
@@ -91,6 +93,9 @@ def rows_of(
     if path.suffix.lower() in VIDEO_SUFFIXES:
         rows: Iterable[np.ndarray] = _video_rows(path, trained_on or {})
     elif path.suffix.lower() in FEATURE_SUFFIXES:
+        made_by = encoder_record(path.parent)
+        check_same_rows(trained_on or {}, made_by, path)
+        rate = made_by.get("rate") or rate
         choice = (trained_on or {}).get("array", {})
         rows = _feature_rows(path, width, rate, choice.get("key"), slice(*choice.get("columns", [None])))
     else:

@@ -192,7 +192,7 @@ def read_checkpoint(
     except InputError:
         raise
     except _DAMAGE as error:
-        raise InputError(f"{path} is damaged. Train without --resume to start again.") from error
+        raise InputError(f"{path} is damaged. To start again, give --overwrite in the place of --resume.") from error
     with torch.no_grad():
         for name, saved in groups["weights"].items():
             weights[name].copy_(saved)

@@ -224,9 +224,8 @@ def _ensemble_of(planners: Sequence[Planner], validation: Corpus, horizon: Horiz
         planner.require_fitted()
         if planner.vocabulary.tasks != first.vocabulary.tasks or seeing(planner) != seeing(first):
             raise InputError(f"{planner.name} and {first.name} were fitted on different steps or observations.")
-        windows = [window for length in horizons for window in validation.observed_windows(length)]
-        overlap = Overlap.of(planner.trained_on, planner.protocol, planner.horizons).counts(validation, windows)
-        if "windows_seen_in_training" in overlap:
+        overlap = Overlap(planner.trained_on)
+        if any(overlap.knows(procedure, validation.is_published) for procedure in validation.procedures):
             raise InputError(f"{planner.name} was trained on these validation videos. Use `carve_validation` first.")
 
     ensemble = Ensemble.__new__(Ensemble)

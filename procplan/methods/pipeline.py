@@ -82,6 +82,10 @@ class Pipeline(Planner):
     def needs_steps(self) -> bool:
         return self.planner.needs_steps
 
+    @property
+    def doubts_typed_ends(self) -> bool:
+        return self.planner.doubts_typed_ends
+
     def understand(self, query: Query) -> tuple[ResolvedQuery, list[str]]:
         resolved, notes = super().understand(query)
         self.perceiver.check(resolved)

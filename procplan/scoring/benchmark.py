@@ -23,16 +23,17 @@ from ..core.metrics import WORD_METRICS, Scores, compare, score
 from ..core.planners import Planner
 from ..core.runs import is_main_process
 from ..core.word_metrics import add_word_scores
-from ..foundations.errors import InputError, log
+from ..foundations.errors import InputError
+from ..foundations.outputs import check_output, check_replaceable, note_written
 from ..foundations.registry import method_class
-from ..foundations.writing import check_output, check_writable, locked
+from ..foundations.writing import check_writable, locked, replace_text
 from ..inputs.corpora import load_corpus
 from ..inputs.features.folders import FeatureSource
 from .evaluation import add_calibration, evaluate
 from .exchange import write_predictions
-from .paper_tables import PAPER_REPORTS, write_paper_tables
-from .provenance import code_digest, seed_globals, users_classes
-from .reports import REPORTS, Row, write_reports
+from .paper_tables import paper_texts
+from .provenance import code_digest, models_digest, seed_globals, users_classes
+from .reports import Row, report_texts
 from .results import Results, read_rows, score_row
 from .sweeps import Choice, best_of, in_words, setting_grids
 
@@ -49,7 +50,7 @@ def load_folds(source: str, **options: Any) -> list[Corpus]:
     files = sorted(folder.glob("fold*/steps.csv"))
     if files:
         if options.pop("features", None):
-            log.warning(f"Each fold of {source} is observed through its own features/, and not through --features.")
+            raise InputError(f"Each fold of {source} is observed through its own features/. Leave out --features.")
         return [replace(load_corpus(f, features=f.parent / "features", **options), name=folder.name) for f in files]
     if source == "50salads":
         raise InputError(
@@ -113,6 +114,12 @@ class Case:
             seed_globals(self.seed)
         return self.build()
 
+    def models_digest(self, folds: Sequence[Corpus]) -> list[str]:
+        "Of the pretrained models that this case would read."
+        model = self.build()
+        encoders = {model.encoder_for(corpus) for corpus in folds if corpus.has_pixels}
+        return models_digest(model.all_settings(), filter(None, encoders))
+
     def score(self, folds: Sequence[Corpus], work: Path | None = None) -> Scores:
         "Fit on each fold's training part and score on its test part. A run resumes from checkpoints in `work`."
         parts = []
@@ -120,7 +127,7 @@ class Case:
             planner = self.build_seeded()
             out = None
             if work and takes_seed(self.method):
-                out = work / f"{stable_hash(asdict(self), _identity(corpus)):016x}"
+                out = work / f"{stable_hash(asdict(self), _identity(corpus), self.models_digest(folds)):016x}"
             with suppress(CannotSave):  # it is fitted by then, and a score needs no saved model
                 planner.fit(corpus.train, self.horizon, out=out, resume=True)
             parts.append(evaluate(planner, corpus.test, self.horizon, task=self.task, top=self.top))
@@ -188,12 +195,8 @@ def measure(
         row |= {"inputs": f"{stable_hash(inputs):016x}"[:8], "seconds": time.monotonic() - began}
         if against and against.method != case.method:
             gain = compare(scores, against.scores(case.horizon, scores.told == "task", case.seed))["sr"]
-            row |= {
-                "against": against.method,
-                "gain": gain["difference"],
-                "gain_low": gain["interval"][0],
-                "gain_high": gain["interval"][1],
-            }
+            row |= {"against": against.method, "gain": gain["difference"]}
+            row |= dict(zip(("gain_low", "gain_high"), gain["interval"] or (), strict=False))
         return [row]
 
     key = [asdict(case), inputs, against and [against.method, against.settings], labels]
@@ -218,9 +221,10 @@ class Column:
         "A row for each seed."
         marks = [(p.misplaced, p.skipped) for corpus in self.folds for p in corpus.procedures]
         code = [code_digest(method_class(name)) for name in (method, reference and reference.method) if name]
-        labels |= {"made_by": f"{stable_hash(code, marks):016x}"[:8]} | (
-            {"sweep": choice.trials} if choice.trials else {}
-        )
+        models = Case(method, self.horizon, settings=choice.settings).models_digest(self.folds)
+        labels["made_by"] = f"{stable_hash(code, marks, models):016x}"[:8]
+        if choice.trials:
+            labels["sweep"] = choice.trials
         seeds = self.seeds if may_vary(method) else self.seeds[:1]
         cases = [Case(method, self.horizon, seed, choice.settings, self.task) for seed in dict.fromkeys(seeds)]
         work = self.work(method)
@@ -237,13 +241,30 @@ class Column:
         return best_of(grid, merit, f"{method} on {self.folds[0].name} at T={self.horizon}")
 
 
-def _check_results_folder(folder: Path, inputs: Sequence[Path]) -> None:
+def _reports(rows: Sequence[Row]) -> dict[str, str]:
+    latest = _latest(rows)
+    return report_texts(latest) | paper_texts([row for row in latest if not row.get("trial")])
+
+
+def _check_results_folder(folder: Path, inputs: Sequence[Path], overwrite: bool) -> None:
     check_writable(folder)
-    names = [path.name for path in folder.glob("[!.]*") if path.name not in ("models", "predictions")]
-    if names and not read_rows(folder / "results.jsonl"):
-        raise InputError(f"{folder} holds '{names[0]}' and no results. Choose a new or empty folder.")
-    for name in ("results.jsonl", *REPORTS, *PAPER_REPORTS):
-        check_output(folder / name, inputs)
+    with locked(folder):
+        names = [path.name for path in folder.glob("[!.]*") if path.name not in ("models", "predictions")]
+        rows = read_rows(folder / "results.jsonl")
+        if names and not rows:
+            raise InputError(f"{folder} holds '{names[0]}' and no results. Choose a new or empty folder.")
+        check_output(folder / "results.jsonl", inputs)
+        for name, text in _reports(rows).items():
+            check_output(folder / name, inputs)
+            if not overwrite:
+                check_replaceable(folder / name, "benchmark", same_text=text)
+
+
+def _write_reports(folder: Path, rows: Sequence[Row]) -> None:
+    with locked(folder):
+        for name, text in _reports([*read_rows(folder / "results.jsonl"), *rows]).items():
+            replace_text(folder / name, text)
+            note_written(folder / name, "benchmark")
 
 
 def benchmark(
@@ -259,6 +280,7 @@ def benchmark(
     command: str = "",  # Recorded in each row
     split: Literal["test", "validation"] = "test",  # What to score
     split_by: Literal["video", "window"] | None = None,  # The protocol's `split`
+    overwrite: bool = False,  # Replace tables in `out` that were edited
     **options: Any,  # For `load_corpus`
 ) -> list[Row]:
     "Score every method on every corpus at every horizon."
@@ -271,7 +293,7 @@ def benchmark(
     folder = Path(out).expanduser() if out else None
     if folder:
         files = [*sources, options.get("train_list"), options.get("test_list")]
-        _check_results_folder(folder, [Path(file) for file in files if file and Path(file).is_file()])
+        _check_results_folder(folder, [Path(file) for file in files if file and Path(file).is_file()], overwrite)
     results = Results(folder and folder / "results.jsonl", command)
     grids = setting_grids(settings or {}, [*methods, against] if against else methods)
 
@@ -287,10 +309,7 @@ def benchmark(
             for method in tqdm(methods, f"{folds[0].name}, T={horizon}", unit="method", leave=False, disable=None):
                 rows += column.rows(method, chosen[method], reference)
     if folder and is_main_process():
-        with locked(folder):
-            latest = _latest([*read_rows(folder / "results.jsonl"), *rows])
-            write_reports(latest, folder)
-            write_paper_tables([row for row in latest if not row.get("trial")], folder)
+        _write_reports(folder, rows)
     return rows
 
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from ..core.calibration import calibration_error, calibration_interval, group_scores
 from ..core.data import Corpus, Protocol, Window, cut_windows
 from ..core.endpoints import OPEN, best_guess, kind_of
-from ..core.metrics import Prediction, Scores, score
+from ..core.metrics import Prediction, Scores, has_enough, score
 from ..core.models import Model
-from ..core.overlap import Overlap
+from ..core.overlap import Overlap, unseen_part
 from ..core.perceivers import Perceiver
 from ..core.planners import Planner
 from ..core.plans import Plans
@@ -51,7 +51,9 @@ def add_calibration(scores: Scores, confidence: Sequence[float]) -> None:
     correct = [tuple(p.predicted) == tuple(p.true) for p in scores.predictions]
     scores.confidence = confidence
     scores.details["ece"] = calibration_error(confidence, correct)
-    scores.intervals["ece"] = calibration_interval(confidence, correct, [p.video for p in scores.predictions])
+    videos = [prediction.video for prediction in scores.predictions]
+    if has_enough(videos):
+        scores.intervals["ece"] = calibration_interval(confidence, correct, videos)
 
 
 def _scores_at(
@@ -143,33 +145,14 @@ def evaluate_queries(
         scores.details |= {"top_k": queries[0].top} | _distribution_scores(planner, queries, answers, truths)
     return scores
 
-# %% ../../nbs/5_scoring/evaluation.ipynb #de85f685
-def _overlap(planner: Model) -> Overlap:
-    return Overlap.of(planner.trained_on, planner.protocol, planner.horizons)
-
-
-def _state_overlap(scores: Scores, planner: Model, corpus: Corpus, windows: Sequence[Window]) -> None:
-    counts = _overlap(planner).counts(corpus, windows)
-    scores.details |= counts
-    scores.details |= {"part": "validation"} if corpus.validates else {}
-    if corpus.part != "test" and not corpus.validates:  # whoever scores the training part means to
-        return
-    if "windows_seen_in_training" in counts:
-        by_video = planner.protocol.split == corpus.protocol.split == "video"
-        advice = "--split train, and the same split" if by_video else "this very --horizon, --split-by and --split-seed"
-        advice = "--split fit, which leaves the validation videos out" if corpus.validates else advice
-        log.warning(
-            f"The model was trained on {counts['videos_seen_in_training']} of these videos and on "
-            f"{counts['windows_seen_in_training']} of these windows, so the scores are too high. Train with {advice}."
-        )
-    was_checked_on_loading = corpus.origin == planner.trained_on["corpus"]
-    if "videos_duplicated_in_training" in counts and not was_checked_on_loading:
-        log.warning(
-            f"{counts['videos_duplicated_in_training']} of these videos have the same steps at the same times as a "
-            "training video. If they show one recording, the scores are too high."
-        )
-    if "groups_seen_in_training" in counts:
-        log.warning(f"The model was trained on other videos of {counts['groups_seen_in_training']} of these groups.")
+# %% ../../nbs/5_scoring/evaluation.ipynb #8c54ac30
+def _scorable(planner: Model, corpus: Corpus, horizon: int = 0) -> tuple[Corpus, dict[str, object]]:
+    "The videos that may be scored, and what the result must say of them."
+    corpus, counts = unseen_part(corpus, planner.trained_on, planner.protocol, planner.horizons, horizon)
+    stated: dict[str, object] = {**counts, **({"part": "validation"} if corpus.validates else {})}
+    if corpus.is_published and corpus.lost_videos:
+        stated["corpus"] = f"{corpus.name}, {len(corpus) - len(corpus.lost_videos)} of {len(corpus)} videos"
+    return corpus, stated
 
 # %% ../../nbs/5_scoring/evaluation.ipynb #688c9976
 def _before(window: Window, corpus: Corpus) -> tuple[str, ...]:
@@ -197,8 +180,13 @@ def _state_words(scores: Scores, planner: Model, corpus: Corpus, words: bool | N
 
 
 def _evaluate_next(planner: Planner, corpus: Corpus, count: int, task: bool, top: int, is_told: bool) -> Scores:
-    corpus = corpus if is_told else planner.as_seen(corpus)
-    procedures = [p for p in corpus.procedures if is_told or corpus.observations.covers(p)]
+    corpus, stated = _scorable(planner, corpus)
+    if not is_told:
+        corpus.check_mostly_observed()
+        corpus = planner.as_seen(corpus)
+    procedures = [p for p in corpus.procedures if is_told or corpus.observations.has_all_of(p)]
+    if len(procedures) < len(corpus):
+        stated["videos_missing_or_cut_short"] = len(corpus) - len(procedures)
     unpadded = replace(corpus.protocol, short="skip")
     windows = [window for p in procedures for window in cut_windows(p, count, unpadded) if window.first]
     if not windows:
@@ -212,7 +200,7 @@ def _evaluate_next(planner: Planner, corpus: Corpus, count: int, task: bool, top
     source = "text" if is_told else corpus.observations.source
     scores = evaluate_queries(planner, queries, truths, unpadded, source, answers)
     scores.details = {"corpus": corpus.name, **scores.details, "history": "true" if is_told else "video", "next": count}
-    _state_overlap(scores, planner, corpus, windows)
+    scores.details |= stated
     return scores
 
 
@@ -241,6 +229,8 @@ def evaluate(
     if horizon is None:
         horizon = planner.horizons[0]
     source = corpus.observations.source
+    corpus, stated = _scorable(planner, corpus, horizon)
+    corpus.check_mostly_observed()
     corpus = planner.as_seen(corpus)
     observations = corpus.observations
     if planner.protocol.identity != corpus.protocol.identity:
@@ -267,9 +257,9 @@ def evaluate(
     else:
         scores = evaluate_queries(planner, queries, truths, corpus.protocol, source)
     scores.details = {"corpus": corpus.name} | scores.details | ({"history": "true"} if history else {})
-    if source == "pictures" or not all(map(observations.covers, corpus.procedures)):
+    if source == "pictures" or not all(map(observations.has_all_of, corpus.procedures)):
         scores.details["windows_without_video"] = len(corpus.windows(horizon)) - len(windows)
-    _state_overlap(scores, planner, corpus, windows)
+    scores.details |= stated
     _state_words(scores, planner, corpus, words)
     return scores
 
@@ -284,17 +274,6 @@ def _true_plan(query: Query, true: object, where: str) -> list[str]:
     return true
 
 
-def _state_named_overlap(scores: Scores, planner: Planner) -> None:
-    overlap = _overlap(planner)
-    seen = [p.video for p in scores.predictions if overlap.knows_name(p.video)]
-    if not seen:
-        return
-    scores.details["videos_seen_in_training"] = len(set(seen))
-    if planner.protocol.split == "video":
-        scores.details["windows_seen_in_training"] = len(seen)
-    log.warning(f"The model was trained on {len(set(seen))} videos of these names, so the scores may be too high.")
-
-
 def evaluate_endpoints(
     planner: Planner,
     path: Path,
@@ -304,18 +283,27 @@ def evaluate_endpoints(
     protocol: Protocol | None = None,  # Which positions and which mIoU to score; by default the planner's
 ) -> Scores:
     "Score `planner` on a file of `start`, `goal` and `true`, with optional `task` and `video`."
-    queries, truths = [], []
+    overlap = Overlap(planner.trained_on)
+    queries, truths, seen = [], [], set()
     for number, (query, record) in enumerate(read_queries(Path(path)), 1):
         if isinstance(query, InputError):
             raise query
         true = _true_plan(query, record.get("true"), f"{path}, query {number}")
-        asked, _ = planner.understand(replace(query, horizon=len(true), top=top, task=query.task if task else None))
-        steps = [planner.vocabulary.match_step(step, asked.task, new_names=True)[0] for step in true]
         video = None if record.get("video") is None else str(record["video"]).strip()
+        if video and planner.protocol.split == "video" and overlap.knows_name(video):
+            seen.add(video)
+            continue
+        to_score = replace(query, horizon=len(true), top=top, task=query.task if task else None)
+        asked, _ = planner.understand(ResolvedQuery(**vars(to_score)))  # its ends may well be wrong
+        steps = [planner.vocabulary.match_step(step, asked.task, new_names=True)[0] for step in true]
         queries.append(asked)
         truths.append(Prediction((), steps, video, query.task))
+    if seen and not queries:
+        raise InputError(f"The model was trained on every video of {path}, such as '{min(seen)}'. Give other videos.")
     if not queries:
         raise InputError(f"{path} holds no queries.")
     scores = evaluate_queries(planner, queries, truths, protocol or planner.protocol, "perceived")
-    _state_named_overlap(scores, planner)
+    if seen:
+        log.warning(f"Left out {len(seen)} video(s), which the model was trained on.")
+        scores.details["training_videos_left_out"] = len(seen)
     return scores

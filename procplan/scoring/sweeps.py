@@ -15,6 +15,7 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from ..foundations.errors import InputError, UnknownSetting, check_limit, log
+from ..foundations.places import without_folders
 from ..foundations.registry import method_class
 
 # %% ../../nbs/5_scoring/sweeps.ipynb #7d56f09a
@@ -77,7 +78,7 @@ def setting_grids(settings: Mapping[str, object], methods: Sequence[str]) -> dic
 
 # %% ../../nbs/5_scoring/sweeps.ipynb #6f9163d5
 def in_words(settings: Mapping[str, object]) -> str:
-    return " ".join(f"{name}={value}" for name, value in settings.items())
+    return " ".join(without_folders(f"{name}={value}") for name, value in settings.items())
 
 
 class Choice(NamedTuple):

@@ -6,6 +6,7 @@
 __all__ = ['Reading', 'followed_answers', 'read_seconds', 'evaluate_segments']
 
 # %% ../../nbs/5_scoring/whole_videos.ipynb #fb540ea7
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Literal
@@ -14,11 +15,11 @@ import numpy as np
 
 from ..core.data import Corpus, Procedure, Window
 from ..core.endpoints import Step
-from ..core.overlap import Overlap
+from ..core.overlap import unseen_part
 from ..core.planners import Planner
 from ..core.plans import Plans
 from ..core.segment_metrics import Labelling, SegmentScores, score_segments
-from ..foundations.errors import InputError, log
+from ..foundations.errors import InputError
 from ..inputs.features.timelines import label_seconds, whole_seconds
 from ..methods.following.follower import Follower, following_graph
 from ..methods.following.segmenting import segment
@@ -73,9 +74,11 @@ def evaluate_segments(
 ) -> SegmentScores:
     "Score the label that a planner gives each second of each video."
     following_graph(planner)
+    corpus, counts = unseen_part(corpus, planner.trained_on, planner.protocol, planner.horizons)
+    corpus.check_mostly_observed()
     corpus = planner.as_seen(corpus)
     labellings = []
-    for procedure in filter(corpus.observations.covers, corpus.procedures):
+    for procedure in filter(corpus.observations.has_all_of, corpus.procedures):
         rows, spans = corpus.observations.timeline(procedure)
         predicted = read_seconds(planner, rows, _known_task(planner, procedure, task), reading)
         true = label_seconds(corpus.protocol.steps_of(procedure), spans, len(rows))
@@ -84,8 +87,5 @@ def evaluate_segments(
         raise InputError(f"The {corpus.part} part of {corpus.name} has no video to score.")
     scores = score_segments(labellings)
     scores.details = {"obs": corpus.observations.source, "told": "task" if task else "no-task", "reading": reading}
-    overlap = Overlap.of(planner.trained_on, planner.protocol, planner.horizons)
-    if overlap.counts(corpus, corpus.observed_steps()).get("videos_seen_in_training"):
-        scores.details["leak"] = "trained-on-scored-videos"
-        log.warning("The model was trained on some of these videos, so the scores are too high.")
+    scores.left_out = +Counter(counts | {"videos_missing_or_cut_short": len(corpus) - len(labellings)})
     return scores

@@ -15,9 +15,9 @@ from pathlib import Path
 import numpy as np
 
 from ...core.data import stable_hash
+from ...foundations.contents import content_of
 from ...foundations.errors import InputError
 from ...foundations.places import cache_folder
-from ...foundations.saved_format import file_digest
 from ...foundations.writing import replace_text, replacing
 from ..labels.records import Record
 
@@ -31,7 +31,7 @@ def _open_entry(record: Path) -> tuple[np.ndarray, Record] | None:
         content = json.loads(record.read_bytes())
         facts = content["facts"]
         rows = record.with_name(facts["file"])
-        if content["check"] != stable_hash(facts) or facts["digest"] != file_digest(rows)[:16]:
+        if content["check"] != stable_hash(facts) or facts["digest"] != content_of(rows):
             return None
         return _mapped(rows), facts
     except (OSError, ValueError, KeyError, TypeError):
@@ -43,7 +43,7 @@ def _build_entry(record: Path, write: Callable[[Path], Record]) -> tuple[np.ndar
     with replacing(rows) as scratch:
         facts = write(scratch)
     facts["file"] = rows.name
-    facts["digest"] = file_digest(rows)[:16]
+    facts["digest"] = content_of(rows)
     replace_text(record, json.dumps({"facts": facts, "check": stable_hash(facts)}))
     return _mapped(rows), facts
 

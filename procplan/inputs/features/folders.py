@@ -9,7 +9,7 @@ __all__ = ['ENCODER_RECORD', 'FeatureSource', 'encoder_record', 'as_observation'
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from numbers import Real
@@ -20,12 +20,14 @@ from numpy.typing import ArrayLike
 
 from ...core.data import Observations, Procedure, Window, stable_hash
 from ...core.endpoints import Endpoint
+from ...core.row_origins import is_same_encoder
+from ...foundations.contents import content_of
 from ...foundations.errors import InputError, log
 from ...foundations.progress import progress
 from .caching import cached_rows
 from .files import FEATURE_SUFFIXES, read_features
 from .locating import locate_files
-from .timing import Timing, a_row_a_second, check_timed, fit_timing, rows_around
+from .timing import Timing, a_row_a_second, check_timed, fit_timing, rows_around, steps_past
 from ..labels.records import Record, as_record, json_values
 
 # %% ../../../nbs/2_inputs/features/folders.ipynb #37692b39
@@ -84,9 +86,20 @@ ENCODER_RECORD = "encoder.json"
 
 
 def encoder_record(folder: Path) -> Record:
-    "The `encoder` and the `rate` that `procplan features` made this folder with, if it did."
+    "How `procplan features` made this folder, if it did."
     path = folder / ENCODER_RECORD
     return next((as_record(value, where) for where, value in json_values(path)), {}) if path.exists() else {}
+
+
+def _one_record(files: Iterable[Path]) -> Record:
+    "The record that these files' folders share."
+    first, *others = sorted({path.parent for path in files})
+    records = {home: encoder_record(home) for home in (first, *others)}
+    known = next(filter(None, records.values()), {})
+    for home, record in records.items():
+        if not is_same_encoder(known, record) or record.get("rate", known.get("rate")) != known.get("rate"):
+            raise InputError(f"{home} was made with another encoder or rate than the folders beside it. Name one.")
+    return known
 
 
 def _recorded_rate(record: Record, given: float | None, folder: Path) -> float | None:
@@ -167,28 +180,29 @@ def _picked(survey: _Survey, procedure: Procedure, pick: Callable[[np.ndarray], 
     return gathered
 
 
-def _is_short(survey: _Survey, procedure: Procedure) -> bool:
-    times = survey.timing.seconds(procedure)
-    slack = max(1, 1 / survey.timing.rate)  # a second, or a row if that is longer
-    return bool(times[np.isfinite(times)].max(initial=0) > survey.seconds[procedure] + slack)
+def _unseen_steps(survey: _Survey, procedure: Procedure) -> list[int]:
+    return steps_past(survey.seconds[procedure], survey.timing.seconds(procedure), survey.timing.rate)
 
 
-def _length_warnings(survey: _Survey, first: _Survey, kept: list[Procedure]) -> list[str]:
-    "What is wrong with the lengths of a folder's files: against the labels, and against the first folder's."
+def _length_warnings(survey: _Survey, kept: list[Procedure]) -> list[str]:
     notes = list(survey.timing.warnings)
-    short = [survey.files[procedure].name for procedure in kept if _is_short(survey, procedure)]
+    short = [survey.files[procedure].name for procedure in kept if _unseen_steps(survey, procedure)]
     if short:
-        notes.append(
-            f"{len(short)} short file(s), such as {short[0]}, end before their steps do. "
-            "The last row is repeated. If they aren't cut short, give the true rows a second with --feature-rate."
-        )
+        finding = f"{len(short)} short file(s) of {len(kept)}, such as {short[0]}, end before their steps do."
+        advice = "If they aren't cut short, give the true rows a second with --feature-rate."
+        if 2 * len(short) > len(kept):
+            raise InputError(f"{survey.source.folder}: {finding} {advice}")
+        notes.append(f"{finding} The windows past the end are left out. {advice}")
+    return [f"{survey.source.folder}: {note}" for note in notes]
+
+
+def _check_same_length(survey: _Survey, first: _Survey, kept: list[Procedure]) -> None:
     relative_length = np.median([survey.seconds[procedure] / first.seconds[procedure] for procedure in kept])
     if not 0.8 < relative_length < 1.25:
-        notes.append(
-            f"the files last {relative_length:.2g} times as long as those in {first.source.folder}. "
-            "Give --feature-rate once for each folder."
+        raise InputError(
+            f"{survey.source.folder}: the files last {relative_length:.2g} times as long as those in "
+            f"{first.source.folder}. Give the true --feature-rate once for each folder."
         )
-    return [f"{survey.source.folder}: {note}" for note in notes]
 
 
 def _gather(
@@ -198,17 +212,18 @@ def _gather(
     kept = [procedure for procedure in located[0] if all(procedure in survey.files for survey in surveys)]
     if not kept:
         raise InputError(f"No video has features in all of {', '.join(str(source.folder) for source in sources)}.")
+    for survey in surveys[1:]:
+        _check_same_length(survey, surveys[0], kept)
+    warnings = [warning for survey in surveys for warning in _length_warnings(survey, kept)]
     with target.open("wb") as out:
         for procedure in progress(kept, "Gathering features"):
             joined = np.concatenate([_step_rows(survey, procedure) for survey in surveys], axis=-1)
             out.write(joined.tobytes())
-    short = {p: survey.files[p].name for survey in surveys for p in kept if _is_short(survey, p)}
-    warnings = [warning for survey in surveys for warning in _length_warnings(survey, surveys[0], kept)]
     position = {procedure: at for at, procedure in enumerate(located[0])}
     return {
         "width": joined.shape[-1],
         "kept": [position[procedure] for procedure in kept],
-        "short": list(short.values()),
+        "unseen": [sorted({step for survey in surveys for step in _unseen_steps(survey, p)}) for p in kept],
         "warnings": warnings,
     }
 
@@ -253,12 +268,8 @@ def _rates(rate: object, folders: int) -> list[float | None]:
 
 def _stamp(procedure: Procedure, path: Path) -> list[object]:
     "All that a video's gathered rows depend on."
-    try:
-        status = path.stat()
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror}. Replace or remove the file.") from error
     frames = procedure.frames and vars(procedure.frames)
-    return [procedure.video, procedure.spans, frames, path.name, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    return [procedure.video, procedure.spans, frames, path.name, content_of(path)]
 
 
 class FeatureFolder(StepFeatures):
@@ -285,18 +296,22 @@ class FeatureFolder(StepFeatures):
         check_timed([procedure for procedure in procedures if not procedure.frames])
         located = [locate_files(procedures, source.folder, FEATURE_SUFFIXES) for source in sources]
         homes = [next(iter(files.values())).parent for files in located]
-        records = list(map(encoder_record, homes))
+        records = [_one_record(files.values()) for files in located]
         rates = list(map(_recorded_rate, records, rates, homes))
         self._folders = list(zip(sources, located, rates, strict=True))
+        stamps = [[_stamp(*pair) for pair in progress(files.items(), "Identifying files")] for files in located]
         numbers, facts = cached_rows(
             family=stable_hash(self.origin, [procedure.video for procedure in procedures]),
-            version=stable_hash([[_stamp(*pair) for pair in files.items()] for files in located], rates),
+            version=stable_hash(stamps, rates),
             write=partial(_gather, sources, located, rates),
         )
         candidates = list(located[0])
-        super().__init__(numbers.reshape(-1, 2, 3, facts["width"]), [candidates[at] for at in facts["kept"]])
+        kept = [candidates[at] for at in facts["kept"]]
+        super().__init__(numbers.reshape(-1, 2, 3, facts["width"]), kept)
         self.digest = facts["digest"]
-        self.short = facts["short"]
+        self.cut_short = {procedure: steps for procedure, steps in zip(kept, facts["unseen"], strict=True) if steps}
+        if all(record.get("weights") for record in records):
+            self.weights = "+".join(str(record["weights"]) for record in records)
         if is_plain:
             self.encoder, self.encoder_rate = records[0].get("encoder"), records[0].get("rate")
         elif len(sources) == 1:

@@ -18,8 +18,9 @@ from ...foundations.matching import name_key
 from .columns import Columns, field_key
 from .drafts import Segment, clean_name
 from .records import Json, Record
-from .tables import Table, is_blank, parse_seconds
+from .tables import Table, is_blank
 from .tiers import Labelling, as_written_by, media_name
+from .times import parse_seconds
 
 # %% ../../../nbs/2_inputs/labels/boris.ipynb #25c9dee9
 @dataclass

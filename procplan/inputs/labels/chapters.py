@@ -61,9 +61,11 @@ def chapter_draft(text: str, path: Path) -> Draft:
         where = f"{path}, line {number}"
         plain = unicodedata.normalize("NFKC", line)
         is_between = bool(chapters) and chapters[0] < number < chapters[-1]
+        is_beside = not chapters or number in (chapters[0] - 1, chapters[-1] + 1)
+        is_mistyped = is_beside and re.match(r"\W?\d+([:;'hm]\d|[.,]\d\d(?!\d))", plain)
         if found and not re.search(rf"\t|^{_CLOCK}[,;]", found["name"]):
             draft.steps.append(Segment(where, found["name"], found["start"], found["end"]))
-        elif found or re.match(r"\W?\d+[:.,;'hm]\d", plain) or (is_between and re.search(r"\d:\d\d", plain)):
+        elif found or is_mistyped or (is_between and re.search(r"\d:\d\d|^\W?\d+[:.,;'hm]\d", plain)):
             raise InputError(f"{where}: '{line}' is not a time and a step, such as '0:04 separate rotor'.")
         else:
             others.append((number, line))

@@ -16,8 +16,9 @@ from ...foundations.errors import InputError, log
 from .columns import field_key
 from .drafts import Segment, Unit
 from .records import check_file
-from .tables import Table, TextRows, is_blank, parse_seconds
+from .tables import Table, TextRows, is_blank
 from .tiers import Labelling, media_name
+from .times import parse_seconds
 
 if TYPE_CHECKING:
     from pympi import Eaf
@@ -40,8 +41,14 @@ def _add_tiers(labelling: Labelling, eaf: "Eaf") -> None:
         labels = {key: annotation[2] for key, annotation in aligned.items()}
         labels |= {key: annotation[1] for key, annotation in referring.items()}
         for key, label in labels.items():
-            start, end = ("unaligned" if time is None else time for time in times(key))
+            start, end = times(key)
             labelling.add(tier, Segment(f"{labelling.where}, tier {tier}, annotation {key}", label, start, end))
+        share_a_parent = len({parents[key] for key in referring}) < len(referring)
+        if share_a_parent or any(None in times(key) for key in labels):
+            labelling.faults[tier] = (
+                f"{labelling.where}: the tier '{tier}' has unaligned annotations, such as subdivisions with no times "
+                "of their own. Align them in ELAN, or read their parent tier with --columns step=NAME."
+            )
 
 
 def read_eaf(path: Path) -> list[Labelling]:
@@ -129,8 +136,9 @@ def _check_two_times(labellings: list[Labelling], path: Path) -> None:
             f"{path}: as begin and end, its two times overlap or run backwards, so one may be the duration. "
             f"To be read, {advice}"
         )
-    if all(_is_possible([(begin, begin + duration) for begin, duration in tier]) for tier in tiers):
-        log.warning(f"{path}: read its two times as begin and end. If the second is the duration, {advice}")
+    as_durations = [[(begin, begin + duration) for begin, duration in tier] for tier in tiers]
+    if as_durations != tiers and all(map(_is_possible, as_durations)):
+        raise InputError(f"{path}: its second time could be the end or the duration. To be read, {advice}")
 
 
 def _of_file(labellings: dict[str, Labelling], file: object, path: Path) -> Labelling:

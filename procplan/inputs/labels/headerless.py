@@ -13,7 +13,8 @@ from ...foundations.errors import log
 from .columns import Columns
 from .drafts import Draft
 from .layouts import table_drafts
-from .tables import Table, all_rows, is_time, rows_by_separator
+from .tables import Table, all_rows, rows_by_separator
+from .times import is_time
 
 # %% ../../../nbs/2_inputs/labels/headerless.ipynb #74bb56eb
 _ORDERS = (["step", "start", "end"], ["start", "end", "step"])

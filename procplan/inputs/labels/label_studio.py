@@ -33,12 +33,16 @@ class _Region(Struct):
     labels: list[str] = []
     choices: list[str] = []
     text: list[str] | str = []
+    framesCount: float = 0
+    duration: float = 0
 
 
 def _add_region(labelling: Labelling, control: str, value: Json, where: str) -> None:
     region = as_written_by("Label Studio", value, _Region, where)
     names = region.timelinelabels or region.labels or region.choices or region.text
     label = names if isinstance(names, str) else ", ".join(names)
+    if region.framesCount > 0 and region.duration > 0:
+        labelling.fps = region.framesCount / region.duration
     if region.ranges:
         labelling.units[control] = "frames"
         for frames in region.ranges:
@@ -51,7 +55,7 @@ def _add_region(labelling: Labelling, control: str, value: Json, where: str) -> 
         log.warning(f"{where}: passed over a region of '{control}', which is no span of time.")
 
 # %% ../../../nbs/2_inputs/labels/label_studio.ipynb #8f0e6ae5
-_MEDIA = re.compile(r"\.(mp4|m4v|mov|webm|mkv|avi|mpe?g|ogv|wav|mp3|m4a|flac|ogg)($|\?)", re.IGNORECASE)
+_MEDIA = re.compile(r"\.(mp4|m4v|mov|webm|mkv|avi|mpe?g|ogv|wav|mp3|m4a|flac|ogg)($|[?&])", re.IGNORECASE)
 
 
 def _video(data: Record) -> str | None:
@@ -61,9 +65,19 @@ def _video(data: Record) -> str | None:
     if not media:
         return None
     location = texts[min(media, key=lambda name: "video" not in name.lower())]
-    if location.startswith("/data/"):  # a file that Label Studio serves
-        location = re.sub(r"^/data/upload/(\d+/)?[0-9a-f]{8}-", "", unquote(location).replace("?d=", "/"))
-    return media_name(location)
+    if served := re.search(r"[?&](?:d|filepath)=([^&]*)", location):  # a file that Label Studio serves
+        location = unquote(served[1])
+    elif location.startswith("/data/"):
+        location = unquote(location)
+    is_upload = re.search(r"(^|/)upload/(\d+/)?[0-9a-f]{8}-", location)
+    return media_name(location)[9 if is_upload else 0 :]
+
+
+def _frame_rate(data: Record) -> float | None:
+    for name, value in data.items():
+        if field_key(name) in ("fps", "framerate") and re.fullmatch(r"[1-9]\d{0,3}(\.\d*)?", str(value)):
+            return float(value)
+    return None
 
 
 def _labelling(data: Record, task: object, annotator: object, where: str) -> Labelling:
@@ -72,7 +86,7 @@ def _labelling(data: Record, task: object, annotator: object, where: str) -> Lab
     attributes = {name: value for name, value in data.items() if not isinstance(value, list | dict)}
     attributes |= {"id": task, "annotator": annotator}
     person = None if annotator is None else ("annotator", str(annotator))
-    return Labelling(where, _video(data) or f"task {task}", attributes=attributes, person=person)
+    return Labelling(where, _video(data) or f"task {task}", attributes=attributes, person=person, fps=_frame_rate(data))
 
 # %% ../../../nbs/2_inputs/labels/label_studio.ipynb #25c70a7c
 class _Result(Struct):

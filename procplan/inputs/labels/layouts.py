@@ -10,13 +10,14 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from pathlib import Path
+from typing import Any
 
 from ...foundations.errors import InputError, log
 from ...foundations.matching import name_key
-from .columns import COLUMNS, FRAME_COLUMNS, Columns, field_key, listed
+from .columns import CLUE_FIELDS, COLUMNS, FRAME_COLUMNS, Columns, field_key, listed
 from .drafts import Draft, Segment, Unit, clean_name
 from .records import Json, Record, as_record
-from .tables import Table, is_blank, locate_columns, report_unused
+from .tables import Table, is_blank, locate_columns
 
 # %% ../../../nbs/2_inputs/labels/layouts.ipynb #84de76b4
 _UNITS: dict[Unit, str] = {
@@ -47,7 +48,7 @@ def _shared_unit(times: Sequence[str], beside: Sequence[str], where: str) -> Uni
     return units.pop() if units else "unstated"
 
 # %% ../../../nbs/2_inputs/labels/layouts.ipynb #0abe4c4b
-Values = dict[str, object]  # by our field, and as the file has them
+Values = dict[str, Any]  # by our field, and as the file has them; under "others", the rest by the file's names
 Row = tuple[str, Values]  # where it stands, and its values
 
 
@@ -70,7 +71,8 @@ def _fill_down(rows: list[Row], path: Path) -> None:
 
 
 def _segment(where: str, values: Values) -> Segment:
-    return Segment(where, *map(values.get, ("step", "start", "end", "duration", "mistake")))
+    name, start, end, duration, mistake = map(values.get, ("step", "start", "end", "duration", "mistake"))
+    return Segment(where, name, start, end, duration, mistake, values.get("others", {}))
 
 
 def _said_of_video(row: Row) -> list[str]:
@@ -86,7 +88,7 @@ def _row_drafts(rows: Iterable[Row], unit: Unit, default_video: str | None) -> l
         video = clean_name(row.get("video", default_video), "video", where)
         task = clean_name(row["task"], "task", where) if "task" in row else None
         key = (video.casefold(), name_key(task or ""))
-        draft = drafts.setdefault(key, Draft(where, video, task, unit=unit))
+        draft = drafts.setdefault(key, Draft(where, video, task, unit=unit, has_columns=True))
         draft.steps += [_segment(*each) for each in run]
         draft.splits.append((where, row.get("split")))
         if "group" in row:
@@ -94,26 +96,30 @@ def _row_drafts(rows: Iterable[Row], unit: Unit, default_video: str | None) -> l
     return list(drafts.values())
 
 
-def _warn_of_frames(rows: list[Row], path: Path) -> None:
-    repeats = sum(above["step"] == below["step"] for (_, above), (_, below) in pairwise(rows))
-    if repeats > max(10, 0.75 * len(rows)):
-        log.warning(
-            f"{path}: most rows repeat the step above, and each is read as a step. If they are frames, save each "
-            "video's labels alone in a .txt file, and give the folder."
-        )
+def _table_unit(table: Table, found: dict[str, int], rows: list[Row]) -> Unit:
+    is_whispers = table.header == ["start", "end", "text"] and table.path.suffix.lower() == ".tsv"
+    last_end = str(rows[-1][1].get("end")) if rows else ""
+    if is_whispers and last_end.isdecimal() and float(last_end) > 500 * len(rows):  # too long to be seconds
+        return "milliseconds"
+    times = [table.header[found[field]] for field in ("start", "end", "duration") if field in found]
+    return _shared_unit(times, table.header, table.where)
 
 
 def table_drafts(table: Table, columns: Columns, default_video: str | None = None) -> list[Draft]:
     "The procedures in a table with a row for each step."
-    columns.allow_only((*COLUMNS, "duration", "group"), table.path, "a table")
+    columns.allow_only((*COLUMNS, "duration", "group", *CLUE_FIELDS), table.path, "a table")
     found = locate_columns(table, columns, required=["step"] if default_video else ["video", "step"])
-    report_unused(table, found)
-    rows: list[Row] = [(where, {field: cells[at] for field, at in found.items()}) for where, cells in table.rows()]
+    if table.above:
+        log.warning(
+            f"{table.path}: the header is on line {table.line}; passed over {len(table.above)} row(s) above it."
+        )
+    unread = {name: at for at, name in enumerate(table.header) if name and at not in found.values()}
+    rows: list[Row] = []
+    for where, cells in table.rows():
+        others = {"others": {name: cells[at] for name, at in unread.items()}} if unread else {}
+        rows.append((where, {field: cells[at] for field, at in found.items()} | others))
     _fill_down(rows, table.path)
-    if "end" not in found:
-        _warn_of_frames(rows, table.path)
-    times = [table.header[found[field]] for field in ("start", "end", "duration") if field in found]
-    return _row_drafts(rows, _shared_unit(times, table.header, table.where), default_video)
+    return _row_drafts(rows, _table_unit(table, found, rows), default_video)
 
 # %% ../../../nbs/2_inputs/labels/layouts.ipynb #0df23868
 VIDEO_FIELDS = {
@@ -154,13 +160,15 @@ class _Fields:
     def read(self, value: Json, where: str) -> Values:
         record = flatten(value, where)
         self.met |= {name: None for name in record if not isinstance(record[name], dict)}
-        values = {}
+        others = {name: item for name, item in record.items() if not isinstance(item, dict)}
+        values: Values = {"others": others}
         for field, usual in self.usual.items():
             names = self.columns.find(field, record, usual)
             if names:
                 name = next((name for name in names if record[name] is not None), names[0])
                 values[field] = record[name]
                 self.used[field, name] = None
+                others.pop(name, None)
         return values
 
     def require(self, fields: Iterable[str], path: Path) -> None:
@@ -170,10 +178,6 @@ class _Fields:
         missing = [field for field in wanted if field not in found]
         if missing:
             raise self.columns.missing(missing, self.met, path, "field")
-
-    def unused(self) -> list[str]:
-        names = {name for _, name in self.used}
-        return [name for name in self.met if name not in names]
 
     def unit(self, path: Path) -> Unit:
         times = [name for field, name in self.used if field in ("start", "end", "duration", "segment")]
@@ -227,21 +231,16 @@ def _step_record_drafts(entries: list[Entry], path: Path, columns: Columns, defa
     fields.require([] if default_video else ["video"], path)
     if "group" in columns.given:
         rows = [(where, {"group": None} | row) for where, row in rows]
-    _report_fields(fields.unused(), path)
     return _row_drafts(rows, fields.unit(path), default_video)
 
 
-def _report_fields(unused: list[str], path: Path) -> None:
-    if unused:
-        log.warning(f"{path}: passed over the fields {listed(unused)}. To read one, name it with --columns.")
-
-
-def _segments(steps: object, where: str, fields: _Fields) -> Iterator[Segment]:
+def _segments(steps: object, where: str, fields: _Fields, of_video: Values) -> Iterator[Segment]:
     if not isinstance(steps, list):
         raise InputError(f'{where}: "steps" must be a list, such as ["boil water", "add tea"]; found {steps!r:.60}.')
     for number, step in enumerate(steps, 1):
         here = f"{where}, step {number}"
         values = fields.read(step, here) if isinstance(step, dict) else {"step": step}
+        values["others"] = of_video["others"] | values.get("others", {})
         yield _segment(here, _with_times(values, here, fields.columns))
 
 
@@ -260,7 +259,7 @@ def json_drafts(
     default_video: str | None = None,  # The name of a video that the file doesn't name
 ) -> list[Draft]:
     "The procedures in a JSON file."
-    columns.allow_only(VIDEO_FIELDS | STEP_FIELDS, path, "this JSON")
+    columns.allow_only((*VIDEO_FIELDS, *STEP_FIELDS, *CLUE_FIELDS), path, "this JSON")
     entries = list(_entries(values, path, columns))
     if not entries:
         return []
@@ -276,17 +275,16 @@ def json_drafts(
     for number, ((where, key, _), record) in enumerate(zip(entries, records, strict=True), 1):
         unnamed = default_video if default_video and len(entries) == 1 else f"{default_video or 'procedure'} {number}"
         video = _video_name(record, key, unnamed, columns)
-        draft = Draft(where, clean_name(video, "video", where), splits=[(where, record.get("split"))])
+        draft = Draft(where, clean_name(video, "video", where), splits=[(where, record.get("split"))], has_columns=True)
         if "task" in record:
             draft.task = clean_name(record["task"], "task", where)
         if "group" in columns.given:
             draft.groups.append((where, record.get("group")))
         if key is None or "steps" in record:  # a database lists its unlabelled videos too
-            draft.steps = list(_segments(record.get("steps"), where, of_step))
+            draft.steps = list(_segments(record.get("steps"), where, of_step, record))
         drafts.append(draft)
 
     of_step.require(["step"] if of_step.met else [], path)
-    _report_fields(of_video.unused() + of_step.unused(), path)
     unit = of_step.unit(path)
     for draft in drafts:
         draft.unit = unit

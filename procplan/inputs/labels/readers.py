@@ -15,10 +15,12 @@ from pathlib import Path
 
 from ...core.data import Procedure
 from ...foundations.errors import InputError, log
+from .clues import read_clues
 from .columns import Columns, listed
-from .drafts import Draft, is_split_name, to_procedures
-from .forms import LabelFile, candidates, label_files, open_labels, visible
+from .drafts import Draft, is_split_name, split_in_name, to_procedures
+from .forms import LabelFile, candidates, holds_labels, label_files, open_labels, visible
 from .framewise import framewise_drafts
+from .tables import is_blank
 from .tiers import Labelling, labelling_drafts
 
 # %% ../../../nbs/2_inputs/labels/readers.ipynb #648d20b0
@@ -35,6 +37,19 @@ def _refuse_repeats(sources: Sequence[Sequence[Draft]]) -> None:
                 )
 
 
+def _split_by_file_names(files: Sequence[LabelFile], contents: Sequence[Sequence[Draft | Labelling]]) -> None:
+    "Give each file's videos the split in its name, where the files' names tell splits apart."
+    splits = [split_in_name(file.path.stem) for file in files]
+    if len(set(splits) - {None}) < 2:
+        return
+    for file, split, content in zip(files, splits, contents, strict=True):
+        for each in content:
+            if isinstance(each, Labelling):
+                each.attributes.setdefault("split", split)
+            elif all(is_blank(value) for _, value in each.splits):
+                each.splits.append((str(file.path), split))
+
+
 def _sources(files: Sequence[LabelFile], columns: Columns, path: Path) -> list[list[Draft]]:
     "The drafts, in a list for each file, or for each video of an export."
     if files[0].form in ("frames", "list"):
@@ -43,6 +58,7 @@ def _sources(files: Sequence[LabelFile], columns: Columns, path: Path) -> list[l
     contents = [file.read() for file in files]
     sources = [[each for each in content if isinstance(each, Draft)] for content in contents]
     labellings = [each for content in contents for each in content if isinstance(each, Labelling)]
+    _split_by_file_names(files, contents)
     if labellings:
         sources += [[draft] for draft in labelling_drafts(labellings, columns, path)]
     return sources
@@ -55,6 +71,12 @@ def _with_labels(folder: Path) -> Path:
 def _own_sources(folder: Path, columns: Columns) -> list[list[Draft]]:
     folder = _with_labels(folder)
     files = label_files(folder, columns)
+    below = [path for path in visible(folder) if path.is_dir() and holds_labels(path, columns)] if files else []
+    if below:
+        raise InputError(
+            f"{folder} holds labels, such as {files[0].path.name}, and so does its subfolder {below[0].name}. "
+            "Name the file or folder to read, or put all the labels at one level."
+        )
     return _sources(files, columns, folder) if files else []
 
 
@@ -116,4 +138,9 @@ def read_procedures(
     if fps is not None and not 0 < fps < 1e6:
         raise InputError(f"The frame rate is {fps}; it must be above zero.")
     with _few_of_each_warning(path):
-        return to_procedures(_drafts(path, Columns(columns, group)), path, fps)
+        names = Columns(columns, group)
+        drafts = _drafts(path, names)
+        of_tables = [draft for draft in drafts if draft.has_columns]
+        if of_tables:
+            read_clues(of_tables, names, path)
+        return to_procedures(drafts, path, fps)

@@ -4,14 +4,15 @@
 
 # %% auto #0
 __all__ = ['Json', 'Record', 'check_file', 'read_bytes', 'read_text', 'stream_lines', 'document_records', 'json_values',
-           'parse_json', 'as_record']
+           'parse_json', 'as_record', 'check_keys']
 
 # %% ../../../nbs/2_inputs/labels/records.ipynb #9dbb4242
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -130,3 +131,11 @@ def as_record(value: Json, where: str) -> Record:
         return _distinct([(key.strip().casefold(), item) for key, item in value.items()])
     except ValueError as error:
         raise InputError(f"{where}: {error}.") from error
+
+
+def check_keys(record: Record, known: Sequence[str], where: str) -> None:
+    "Refuse a key that nothing would read. A misspelt one would otherwise change the answer in silence."
+    for key in record:
+        if key not in known:
+            hint = "".join(f' Did you mean "{close}"?' for close in get_close_matches(key, known, n=1, cutoff=0.75))
+            raise InputError(f'{where}: there is no key "{key}".{hint} The keys are {", ".join(known)}.')

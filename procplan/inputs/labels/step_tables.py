@@ -7,6 +7,7 @@ __all__ = ['read_step_table', 'grouping_from']
 
 # %% ../../../nbs/2_inputs/labels/step_tables.ipynb #e9148819
 from collections.abc import Sequence
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Literal, cast
 
@@ -61,6 +62,8 @@ def read_step_table(path: Path, procedures: Sequence[Procedure]) -> StepTable:
         row = {field: _name(cells[at], field, where) for field, at in columns.items()}
         task = tasks.get(name_key(row.get("task", procedures[0].task)))
         if task is None:
+            for close in get_close_matches(row["task"], set(tasks.values()), n=1, cutoff=0.9):
+                raise InputError(f"{where}: there is no task '{row['task']}'. Did you mean '{close}'?")
             other_tasks.append(row["task"])
             continue
         text = row["text"] if (task, row["text"]) in said else spelled.get((task, name_key(row["text"])), row["text"])

@@ -7,60 +7,67 @@ __all__ = ['is_subtitles', 'subtitle_draft']
 
 # %% ../../../nbs/2_inputs/labels/subtitles.ipynb #5c1e0c87
 import html
-import io
 import re
-from bisect import bisect_left
+from itertools import pairwise, takewhile
 from pathlib import Path
 
 from ...foundations.errors import InputError, log
 from .drafts import Draft, Segment
+from .times import parse_seconds
 
-# %% ../../../nbs/2_inputs/labels/subtitles.ipynb #c05cef40
-_TIMING = re.compile(r"-->|^\W*\d+:\d[\d:.,]*\s*[-–—>→]+\s*\d+:\d")
-_LANGUAGE = re.compile(r"(?<=.)\.[a-z]{2}(-[A-Za-z]{2,4})?$")
+# %% ../../../nbs/2_inputs/labels/subtitles.ipynb #95b7ce63
+_CLOCK = r"\d+(?::\d\d?){1,2}(?:[.,]\d+)?"
+_TIMING = re.compile(rf"({_CLOCK})\s*-->\s*({_CLOCK})(?:\s.*)?")
+_LIKE_A_TIMING = re.compile(r"\d\s*-->|-->\s*\d+:|^\W*\d+:\d[\d:.,]*\s*[-–—>→]+\s*\d+:\d")
+_MARKUP = re.compile(
+    r"</?(?:[biucsv]|font|span|ruby|rt|lang)(?:[. ][^<>]*)?>"
+    rf"|<{_CLOCK}>"  # when a word is spoken
+    r"|\{\\[^{}]*\}",  # such as {\an8}, which places an SRT cue
+    re.IGNORECASE,
+)
+_LANGUAGE = re.compile(r"(?<=.)\.[a-z]{2}(-[A-Za-z\d]{2,8})*$")
 
 
 def is_subtitles(text: str) -> bool:
     return text.lstrip().startswith("WEBVTT") or bool(re.search(r"^\d[\d:.,]+ *--> *\d", text[:2000], re.MULTILINE))
 
 
-def _cues(text: str) -> list:
-    import webvtt
+def _cue_lines(below: list[str], is_last: bool) -> list[str]:
+    "The text among the lines below a timing."
+    # A rolling caption's first line may be a space. Any later line of spaces ends the cue.
+    lines = [below[0], *takewhile(str.strip, below[1:])] if below and below[0] else []
+    if not is_last and lines and len(lines) == len(below) and lines[-1].strip().isdecimal():
+        lines.pop()  # the next cue's number, where the empty line is missing
+    plain = (html.unescape(_MARKUP.sub("", re.sub(r"<br\s*/?>", " ", line))).strip() for line in lines)
+    return list(filter(None, plain))
 
-    is_vtt = text.startswith("WEBVTT")
-    try:
-        return webvtt.from_buffer(io.StringIO(text), format="vtt" if is_vtt else "srt").captions
-    except (webvtt.errors.MalformedFileError, webvtt.errors.MalformedCaptionError):
-        return []
-
-
-def _first_unread(lines: list[str], timings: list[int]) -> int:
-    "The index of the first timing that gives no cue. Without the lines after it, a good one gives its cue."
-    ends = [*timings[1:], len(lines)]
-
-    def has_lost_one(count: int) -> bool:
-        return len(_cues("\n".join(lines[: ends[count]]).strip())) <= count
-
-    return timings[min(bisect_left(range(len(timings)), True, key=has_lost_one), len(timings) - 1)]
+# %% ../../../nbs/2_inputs/labels/subtitles.ipynb #33612dd7
+def _new_lines(lines: list[str], before: list[str], seconds: float) -> list[str]:
+    for count in range(min(len(lines), len(before)), 0, -1):
+        if lines[:count] == before[-count:] and (count < len(lines) or seconds < 0.05):
+            return lines[count:]
+    return lines
 
 
 def subtitle_draft(text: str, path: Path) -> Draft:
     "The steps in a file of subtitles."
-    lines = [line.strip() for line in text.split("\n")]
-    timings = [at for at, line in enumerate(lines) if _TIMING.search(line)]
-    cues = _cues("\n".join(lines).strip()) if timings else []
-    if len(cues) != len(timings):
-        at = _first_unread(lines, timings)
-        raise InputError(
-            f"{path}, line {at + 1}: can't read the cue at '{lines[at]}'. In SRT a cue is its number, a line such as "
-            "'00:00:04,000 --> 00:00:09,500' and its text. WebVTT starts with WEBVTT, and has points for the commas."
-        )
+    lines = text.split("\n")
+    timings = [at for at, line in enumerate(lines) if _LIKE_A_TIMING.search(line)]
     draft = Draft(str(path), _LANGUAGE.sub("", path.stem), unit="seconds", alias=path.stem)
-    for at, cue in zip(timings, cues, strict=True):
+    before: list[str] = []
+    for at, next_at in pairwise([*timings, len(lines)]):
         where = f"{path}, line {at + 1}"
-        name = html.unescape(re.sub(r"\{\\[^{}]*\}", "", cue.text))  # such as {\an8}, which places an SRT cue
-        if name.strip():
-            draft.steps.append(Segment(where, name, cue.start, cue.end))
-        else:
+        timing = _TIMING.fullmatch(lines[at].strip())
+        if not timing:
+            raise InputError(
+                f"{where}: can't read the cue at '{lines[at].strip()}'. Write its times as "
+                "'00:00:04,000 --> 00:00:09,500', with its text below."
+            )
+        start, end = (parse_seconds(time.replace(",", "."), where) or 0.0 for time in timing.groups())
+        shown = _cue_lines(lines[at + 1 : next_at], is_last=next_at == len(lines))
+        if new := _new_lines(shown, before, end - start):
+            draft.steps.append(Segment(where, " ".join(new), start, end))
+        elif not shown:
             log.warning(f"{where}: left out a cue with no text.")
+        before = shown
     return draft

@@ -4,16 +4,13 @@
 
 # %% auto #0
 __all__ = ['Cell', 'Rows', 'TextRows', 'SEPARATORS', 'WORKBOOKS', 'is_blank', 'known_names', 'all_rows', 'rows_by_separator',
-           'first_rows', 'Table', 'load_table', 'locate_columns', 'report_unused', 'read_table', 'is_time',
-           'could_be_thousands', 'has_decimal_commas', 'parse_seconds']
+           'first_rows', 'Table', 'load_table', 'locate_columns']
 
 # %% ../../../nbs/2_inputs/labels/tables.ipynb #4d949209
 import csv
 import datetime
 import io
-import math
 import re
-import unicodedata
 import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -23,8 +20,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ...foundations.errors import InputError, check_limit, log
-from .columns import COLUMNS, FRAME_COLUMNS, Columns, field_key, listed
+from .columns import CLUE_FIELDS, COLUMNS, FRAME_COLUMNS, Columns, field_key, listed
 from .records import read_bytes, read_text
+from .times import is_date, is_time
 
 if TYPE_CHECKING:
     from openpyxl.cell.read_only import ReadOnlyCell
@@ -48,7 +46,8 @@ def known_names(columns: Columns, more: Iterable[str] = ()) -> set[str]:
 
 
 def _count_known(cells: Sequence[Cell], known: set[str]) -> int:
-    return len({field_key(str(cell)) for cell in cells} & known)
+    count = len({field_key(str(cell)) for cell in cells} & known)
+    return 0 if count == 1 and any(is_time(str(cell)) or is_date(cell) for cell in cells) else count
 
 
 def _header_score(rows: Rows, known: set[str]) -> int:
@@ -256,78 +255,11 @@ def locate_columns(table: Table, columns: Columns, required: Sequence[str]) -> d
             )
         if names:
             found[field] = table.header.index(names[0])
-    missing = [field for field in dict.fromkeys([*required, *columns.given]) if field not in found]
+    wanted = dict.fromkeys([*required, *columns.given])
+    missing = [field for field in wanted if field not in found and field not in CLUE_FIELDS]
     if missing:
         error = columns.missing(missing, table.header, table.where)
         if not found:
             raise InputError(*error.args, "If the table has no header, add one, such as video,step,start,end.")
         raise error
     return found
-
-
-def report_unused(table: Table, found: dict[str, int]) -> None:
-    "Warn of the columns, and of the rows above the header, that are not read."
-    unused = [name for at, name in enumerate(table.header) if at not in found.values()]
-    if any(unused):
-        log.warning(f"{table.where}: passed over the columns {listed(unused)}. To read one, name it with --columns.")
-    if table.above:
-        log.warning(
-            f"{table.path}: the header is on line {table.line}; passed over {len(table.above)} row(s) above it."
-        )
-
-
-def read_table(path: Path, columns: Columns | None = None) -> Iterator[tuple[str, dict[str, Cell]]]:
-    "Each row of steps, by field, with where it stands."
-    columns = columns or Columns()
-    table = load_table(path, known_names(columns))
-    found = locate_columns(table, columns, required=("video", "step"))
-    report_unused(table, found)
-    for where, cells in table.rows():
-        yield where, {field: cells[at] for field, at in found.items()}
-
-# %% ../../../nbs/2_inputs/labels/tables.ipynb #34d3bada
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?(?:e[+-]?\d+)?|[.,]\d+)\s*(?:s|secs?|seconds)?")
-_GROUPED = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
-
-_PLAIN_NUMBER = re.compile(r"[0-9]{1,15}(\.[0-9]*)?")
-_THOUSANDS_SEPARATOR = re.compile(r"(?<=\d)( (?=\d{3}\b)|,(?=\d{3}\.)|\.(?=\d{3},))")  # these can be nothing else
-
-
-def is_time(text: str) -> bool:
-    return bool(_TIME.fullmatch(text.strip().lower()))
-
-
-def could_be_thousands(text: str) -> bool:
-    "Whether a number's one point or comma could be a decimal one or not, as in `1,234`."
-    return bool(_GROUPED.fullmatch(text.strip()))
-
-
-def has_decimal_commas(values: Sequence[object]) -> bool:
-    "Whether some time has a comma that can only be a decimal one."
-    with_commas = (value for value in values if isinstance(value, str) and "," in value)
-    return any(is_time(text) and not could_be_thousands(text) for text in with_commas)
-
-
-def parse_seconds(value: object, where: str, decimal_commas: bool = False) -> float | None:
-    "A time in seconds; None for an empty cell."
-    if value is None:
-        return None
-    if isinstance(value, str) and not decimal_commas and _PLAIN_NUMBER.fullmatch(value):  # the usual case, for speed
-        return float(value)
-    if isinstance(value, datetime.timedelta):
-        return value.total_seconds()
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e300:
-        return float(value)
-    text = unicodedata.normalize("NFKC", str(value)).strip().lower()
-    if not text:
-        return None
-    text = _THOUSANDS_SEPARATOR.sub("", text)
-    if isinstance(value, str) and could_be_thousands(text) and ("," in text) != decimal_commas:
-        raise InputError(f"{where}: the time '{value}' is ambiguous. Write it without a thousands separator.")
-    clock = _TIME.fullmatch(text.replace(",", "."))
-    if clock:
-        hours, minutes, seconds = map(float, clock.groups(default="0"))
-        total = 3600 * hours + 60 * minutes + seconds
-        if math.isfinite(total):
-            return total
-    raise InputError(f"{where}: '{value}' is no time. Write seconds from the video's start, such as 90.5 or 0:01:30.")

@@ -35,6 +35,8 @@ class Labelling:
     units: dict[str, Unit] = field(default_factory=dict)  # of the tiers that aren't in seconds
     offset: float = 0  # seconds to add, to get the video's own time
     alias: str | None = None
+    fps: float | None = None  # of the tiers that are in frames, if the export says
+    faults: dict[str, str] = field(default_factory=dict)  # why a tier can't be read as steps
 
     def add(self, tier: str, segment: Segment) -> None:
         self.tiers.setdefault(tier, []).append(segment)
@@ -142,7 +144,9 @@ def _draft(labelling: Labelling, tiers: Sequence[str], columns: Columns) -> Draf
     units = {labelling.units.get(tier, "seconds") for tier in tiers if labelling.tiers.get(tier)}
     if len(units) > 1:
         raise InputError(f"{where}: the tiers {listed(tiers)} count time in different units. Choose one.")
-    draft = Draft(where, labelling.video, unit=units.pop() if units else "seconds")
+    for tier in labelling.faults.keys() & tiers:
+        raise InputError(labelling.faults[tier])
+    draft = Draft(where, labelling.video, unit=units.pop() if units else "seconds", fps=labelling.fps)
     draft.steps = [segment for tier in tiers for segment in labelling.tiers.get(tier, [])]
     draft.offset = labelling.offset
     draft.alias = labelling.alias

@@ -137,4 +137,15 @@ def read_via_csv(text: str, path: Path) -> list[Labelling]:
         mark = as_written_by("VIA", {"z": times, "xy": shape, "av": values}, _Mark, where)
         files = as_written_by("VIA", json_in_cell("VIA", row["filelist"], where), list[str], where)
         marks.append((where, files[0] if files else "", mark))
-    return _labellings(marks, _attributes(notes, path) if has_coordinates else {}, path)
+    attributes = _attributes(notes, path) if has_coordinates else {}
+    labellings = _labellings(marks, attributes, path)
+    described = {attribute.aname for attribute in attributes.values() if attribute.options}
+    for tier in {tier for each in labellings for tier in each.tiers} - described:
+        labels = {str(segment.name) for each in labellings for segment in each.tiers.get(tier, ())} - {""}
+        if labels and all(map(str.isdecimal, labels)):
+            for each in labellings:
+                each.faults[tier] = (
+                    f"{path}: '{tier}' holds the numbers of a drop-down's options, and this export lacks their names. "
+                    "Give VIA's saved project in its place."
+                )
+    return labellings

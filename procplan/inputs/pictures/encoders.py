@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import islice
 from numbers import Real
 from pathlib import Path
@@ -21,6 +21,8 @@ import numpy as np
 from PIL import Image
 
 from ...core.data import IMAGE_MODEL, stable_hash
+from ...core.row_origins import is_same_encoder
+from ...foundations.contents import contents_of
 from ...foundations.devices import device
 from ...foundations.embeddings import pretrained
 from ...foundations.errors import InputError, check_limit, require
@@ -37,7 +39,8 @@ FAST = "facebook/dinov2-small@182"
 
 
 @lru_cache(maxsize=1)
-def _network(name: str) -> tuple["PreTrainedModel", "BaseImageProcessor"]:
+def _network(name: str, weights: str) -> tuple["PreTrainedModel", "BaseImageProcessor"]:
+    "`weights` is only a key, so that a folder is loaded again when its files change."
     from transformers import AutoModel
 
     # From its own module: in some releases the top-level name asks for torchvision, though the class needs none.
@@ -54,6 +57,31 @@ def _tokenizer(name: str) -> "PreTrainedTokenizerBase":
     require("sentencepiece", "sentencepiece")
     require("google.protobuf", "protobuf")
     return pretrained(AutoTokenizer, name)
+
+
+def _deciding_files(folder: Path) -> list[Path]:
+    "The weights and settings that a model's rows depend on; none if some are missing."
+    weights = sorted(folder.glob("*.safetensors")) or sorted(folder.glob("pytorch_model*.bin"))
+    processors = sorted(folder.glob("*processor_config.json"))[:1]
+    return [*weights, *processors, *folder.glob("config.json")] if weights and processors else []
+
+
+@lru_cache(maxsize=8)
+def _downloaded_files(name: str) -> list[Path]:
+    from huggingface_hub import hf_hub_download
+
+    def latest_files() -> list[Path]:
+        return _deciding_files(Path(hf_hub_download(name.removeprefix("hf://"), "config.json")).parent)
+
+    with suppress(Exception):  # the hub's errors derive from its HTTP client, and loading says what is wrong
+        if files := latest_files():
+            return files
+    _network(name, "")
+    return latest_files()
+
+
+def _digest_of_files(name: str) -> str:
+    return contents_of(_downloaded_files(name) if is_hub_name(name) else _deciding_files(Path(name)))
 
 
 def _model_and_side(name: str) -> tuple[str, int | None]:
@@ -88,8 +116,27 @@ class Encoder:
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> "Encoder | None":
-        "The encoder that a model or a folder of features has recorded, if any."
-        return cls(record["encoder"], record.get("rate") or 1) if record.get("encoder") else None
+        "The encoder that a model has recorded, if any. It must still have the weights that it had."
+        if not record.get("encoder"):
+            return None
+        encoder = cls(record["encoder"], record.get("rate") or 1)
+        if record.get("weights") and not is_same_encoder(record, encoder.made_by):
+            _ = encoder.model  # if it is gone, that is the better message
+            raise InputError(
+                f"The encoder {encoder.name} has other weights than when the model was trained. "
+                "Put the earlier ones back, or train again."
+            )
+        return encoder
+
+    @cached_property
+    def _files(self) -> str:
+        return _digest_of_files(self.model_name)
+
+    @property
+    def made_by(self) -> dict[str, Any]:
+        "The record of where its rows come from."
+        _, side = _model_and_side(self.name)
+        return {"encoder": self.name, "weights": self._files + (f"@{side}" if side else ""), "rate": self.rate}
 
     @property
     def model_name(self) -> str:
@@ -97,7 +144,7 @@ class Encoder:
 
     @property
     def model(self) -> "PreTrainedModel":
-        return _network(self.model_name)[0]
+        return _network(self.model_name, self._files)[0]
 
     @property
     def frames(self) -> int:
@@ -135,7 +182,7 @@ _FRAMES_AT_ONCE = 16
 
 def _as_input(encoder: Encoder, shot: Shot) -> Mapping[str, Any]:
     name, side = _model_and_side(encoder.name)
-    _, processor = _network(name)
+    _, processor = _network(name, encoder._files)
     square = {"height": side, "width": side}
     sizes = {"size": square, "do_center_crop": False} if side else {}
     try:
@@ -190,12 +237,10 @@ def _text_rows(encoder: Encoder, texts: Sequence[str]) -> np.ndarray:  # (texts,
 
 
 def _kept_text_rows(encoder: Encoder, texts: Sequence[str]) -> np.ndarray:  # (texts, width)
-    name = encoder.model_name
-
     def batch_rows(batch: Sequence[str]) -> np.ndarray:
-        if len(texts) < _TEXTS_AT_ONCE or not is_hub_name(name):
+        if len(texts) < _TEXTS_AT_ONCE:
             return _text_rows(encoder, batch)
-        path = cache_folder() / "captions" / f"{stable_hash(name, batch):016x}.npy"
+        path = cache_folder() / "captions" / f"{stable_hash(encoder._files, batch):016x}.npy"
         with suppress(OSError, ValueError, EOFError):
             return np.load(path)
         rows = _text_rows(encoder, batch)

@@ -13,10 +13,11 @@ import numpy as np
 
 from ...core.data import Procedure, Window, stable_hash
 from ...core.endpoints import PICTURE_SUFFIXES
+from ...foundations.contents import content_of
 from ...foundations.errors import InputError
 from ..features.locating import files_in, locate_folders
 from .encoders import Encoder
-from .encoding import file_stamp, picture_rows
+from .encoding import picture_rows
 from .pixels import Pixels
 
 # %% ../../../nbs/2_inputs/pictures/picture_folders.ipynb #97eaa6f3
@@ -48,8 +49,8 @@ class PictureFolder(Pixels):
                 f"No video in {folder} has a picture of its first step, as 0.jpg. Number the steps from 0."
             )
         self.origin |= {"pictures": str(folder.resolve())}
-        stamps = [[index, *file_stamp(path)[1:]] for own in self.files.values() for index, path in own.items()]
-        self.digest = f"{stable_hash(self.encoder, stamps):016x}"
+        stamps = [[index, content_of(path)] for own in self.files.values() for index, path in own.items()]
+        self.digest = f"{stable_hash(self.weights, stamps):016x}"
 
     def covers(self, procedure: Procedure) -> bool:
         return bool(self.files.get(procedure))

@@ -7,7 +7,8 @@ __all__ = ['Pixels', 'EncodedPixels']
 
 # %% ../../../nbs/2_inputs/pictures/pixels.ipynb #86f7d480
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -26,6 +27,7 @@ class Pixels(Observations):
         asked = Encoder(**{"name": encoder} if encoder else {}, rate=1 if rate is None else rate)
         self.encoder = asked.name if encoder else None
         self.encoder_rate = None if rate is None else asked.rate
+        self.weights = asked.made_by["weights"] if encoder else None
         self.origin = {key: value for key, value in {"encoder": self.encoder, "rate": rate}.items() if value}
 
     @abstractmethod
@@ -37,7 +39,14 @@ class Pixels(Observations):
         raise InputError(f"These observations are {self.source}, and this needs whole videos: --features or --videos.")
 
     def encoded(self, procedures: Sequence[Procedure], encoder: str, rate: float, within_steps: bool) -> Observations:
-        chosen = Encoder(encoder, rate)
+        return self._through(Encoder(encoder, rate), procedures, within_steps)
+
+    def as_in_training(self, procedures: Sequence[Procedure], trained_on: Mapping[str, Any]) -> Observations:
+        encoder = Encoder.of(trained_on)
+        assert encoder
+        return self._through(encoder, procedures, trained_on.get("within_steps", False))
+
+    def _through(self, chosen: Encoder, procedures: Sequence[Procedure], within_steps: bool) -> Observations:
         if (self.encoder or chosen.name, self.encoder_rate or chosen.rate) != (chosen.name, chosen.rate):
             raise InputError(
                 f"The model sees through {chosen.name}, at {chosen.rate:g} row(s) a second. "
@@ -62,10 +71,12 @@ class EncodedPixels(StepFeatures):
         self.pixels = pixels
         self.origin = pixels.origin
         self.encoder = encoder.name
+        self.weights = encoder.made_by["weights"]
+        self.cut_short = pixels.cut_short
         self.encoder_rate = self.rate = encoder.rate
         self.within_steps = within_steps
         self.has_timelines = pixels.has_timelines
-        self.digest = f"{stable_hash(pixels.digest, encoder.name, encoder.rate, within_steps):016x}"
+        self.digest = f"{stable_hash(pixels.digest, self.weights, encoder.rate, within_steps):016x}"
 
     def shows(self, window: Window) -> bool:
         return self.covers(window.procedure) and self.pixels.shows(window)

@@ -82,7 +82,7 @@ def _probe(rows: np.ndarray, classes: list[int], count: int) -> tuple[np.ndarray
 def learn_reader(corpus: Corpus, vocabulary: Vocabulary) -> FrameReader:
     "Fit a reader on a corpus's whole videos, from a seeded sample of their rows."
     idle = len(vocabulary.steps)
-    procedures = list(filter(corpus.observations.covers, corpus.procedures))
+    procedures = list(filter(corpus.observations.has_all_of, corpus.procedures))
     rng = np.random.default_rng(0)
     sampled_rows = []
     classes = []

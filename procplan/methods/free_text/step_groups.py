@@ -22,10 +22,11 @@ from ...core.queries import Query
 from ...core.repetition import is_closed, is_free_text
 from ...core.word_metrics import words_of
 from ...foundations.errors import InputError, log
-from ...foundations.matching import MIN_SIMILARITY, Matcher
+from ...foundations.matching import Matcher
+from ...foundations.paraphrases import Paraphrases
 from ...foundations.saved_format import State
 from .grouping import find_steps, nearest_sentences
-from .placing import TaskSteps, likeliest_task
+from .placing import MIN_SIMILARITY, TaskSteps, likeliest_task
 from .task_text import TaskText, vectors_of
 from .wording import worded_plans
 
@@ -83,15 +84,17 @@ class StepGroups:
         return self
 
     @classmethod
-    def for_corpus(cls, corpus: Corpus) -> "StepGroups | None":
-        "As a model fits them. Groups that nobody asked for are announced, and left out if they can't be made."
+    def for_corpus(cls, corpus: Corpus) -> "StepGroups":
+        "As a model fits them. Groups that nobody asked for are announced."
         if corpus.grouping != "auto":
             return cls().fit(corpus)
         try:
             groups = cls().fit(corpus)
         except InputError as error:
-            log.warning(f"The steps of {corpus.name} are free text, and can't be grouped. {error}")
-            return None
+            advice = "To leave the text as it is, give --steps none."
+            raise InputError(
+                f"The steps of {corpus.name} are free text, and can't be grouped. {error}", advice
+            ) from error
         sentences = sum(len(task.step_of) for task in groups.tasks.values())
         steps = sum(len(task.steps) for task in groups.tasks.values())
         log.warning(
@@ -184,7 +187,7 @@ def _sentences_in(query: Query) -> list[str]:
 def _task_for(groups: StepGroups, query: Query) -> tuple[str | None, str | None]:
     "The task to plan in, and a note if it isn't the one that was typed."
     sentences = _sentences_in(query)
-    if query.task and not sentences:
+    if query.task and (query.is_typed or not sentences):
         return groups.task_matcher.match(query.task)
     if query.task:
         with suppress(InputError):
@@ -195,6 +198,13 @@ def _task_for(groups: StepGroups, query: Query) -> tuple[str | None, str | None]
     return task, f"The task '{query.task}' is new, so the plan follows '{task}'." if query.task else None
 
 
+def _known_sentence(task: TaskSteps, sentence: str) -> str:
+    "A sentence of the one step that `sentence` paraphrases."
+    known = {step: step for step in task.steps} | task.step_of
+    steps = {known[text] for text in known if Paraphrases([text]).step_of(sentence)}
+    return steps.pop() if len(steps) == 1 else Matcher(known).match(sentence)[0]
+
+
 def _place(groups: StepGroups, query: Query) -> tuple[Query, list[str]]:
     name, task_note = _task_for(groups, query)
     if name is None:
@@ -203,10 +213,13 @@ def _place(groups: StepGroups, query: Query) -> tuple[Query, list[str]]:
     notes = [task_note]
 
     def reading_of(sentence: str, is_end: bool = False) -> Mapping[Step, float]:
-        reading, cosine = task.read(sentence)
-        if cosine < MIN_SIMILARITY:
-            notes.append(f"'{sentence}' is like no step of '{name}', so it is taken as '{best_guess(reading)}'.")
-        elif sentence not in reading and not (is_end and groups.is_free):
+        known = sentence
+        if query.is_typed and not groups.is_free and not task.exact(sentence):
+            known = _known_sentence(task, sentence)
+        reading, cosine = task.read(known)
+        if query.is_typed and cosine < MIN_SIMILARITY:
+            raise InputError(f"'{sentence}' is like no step of '{name}'. The nearest are {list(reading)[:3]}.")
+        if sentence not in reading and not (is_end and groups.is_free):
             notes.append(f"Took '{sentence}' as the step '{best_guess(reading)}'.")
         return reading
 
@@ -274,7 +287,7 @@ def _between(start: str, plan: Plan, goal: str) -> Plan:
 
 
 def _in_words(groups: StepGroups, query: Query, plans: Plans, rank: bool) -> Plans:
-    if not plans or plans.unrecognised or plans.at_goal or query.steps:
+    if not plans or query.steps:
         del plans[query.top :]
         return plans
     name = plans[0].task or _task_for(groups, query)[0]

@@ -13,7 +13,7 @@ from ...core.data import Corpus
 from ...core.endpoints import Endpoint, Step, best_guess
 from ...core.plans import Plans
 from ...core.queries import ResolvedQuery
-from ...foundations.errors import log
+from ...foundations.errors import InputError
 from ...foundations.progress import progress
 from .captioning import Captioner, Captions
 from ..pipeline import NamedPair, PipelineConfig
@@ -67,8 +67,7 @@ class CaptionPlanner(NamedPair):
         if not self.config.train_on_captions:
             return super().learn(corpus)
         if not corpus.has_pixels:
-            log.warning("There are no videos to caption, so the language model learns from true steps. Give --videos.")
-            return super().learn(corpus)
+            raise InputError("There are no videos to caption. Give --videos, or --set train_on_captions=false.")
         captioner = self.perceiver
         captioner.fit_within(replace(self.run, part="perceiver"), corpus, self.horizons)
         captions = Captions(corpus.observations, captioner.caption, captioner.config.captioner)

@@ -57,12 +57,12 @@ def bind_graphs(graphs: Sequence[StepGraph], vocabulary: Vocabulary, warn: bool 
     "The graphs of a model's tasks, each with just that task's steps."
     known = Matcher(vocabulary.tasks, "task")
     tasks = [known.exact(graph.task) for graph in graphs]
-    if tasks.count(None) == 1:
-        by_steps = _task_by_steps(graphs[tasks.index(None)], vocabulary)
-        if by_steps not in tasks:
+    for at, graph in enumerate(graphs):
+        by_steps = None if tasks[at] else _task_by_steps(graph, vocabulary)
+        if by_steps and by_steps not in tasks and (tasks.count(None) == 1 or get_close_matches(graph.task, [by_steps])):
             if warn:
-                log.warning(f"Took the graph '{graphs[tasks.index(None)].task}' as that of '{by_steps}', by its steps.")
-            tasks[tasks.index(None)] = by_steps
+                log.warning(f"Took the graph '{graph.task}' as that of '{by_steps}', by its steps.")
+            tasks[at] = by_steps
     others = listed((graph.task for graph, task in zip(graphs, tasks, strict=True) if not task), 5)
     if not any(tasks):
         raise InputError(f"The graph is of {others}, and the data's tasks are {listed(vocabulary.tasks, 5)}.")

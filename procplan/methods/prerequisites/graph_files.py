@@ -12,10 +12,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 
-from ...foundations.errors import InputError, check_limit, escape_controls, log
+from ...foundations.errors import InputError, check_limit, escape_controls
 from ...foundations.matching import Matcher, name_key
 from ...inputs.labels.drafts import clean_name
-from ...inputs.labels.records import Json, Record, as_record, json_values
+from ...inputs.labels.records import Json, Record, as_record, check_keys, json_values
 from .demonstrations import Node, name_nodes
 from .step_graph import StepGraph, in_order
 
@@ -110,11 +110,7 @@ def _steps(record: Record, edges: Sequence[tuple[str, str]], where: str) -> list
 def graph_from(value: Json, where: str, default_task: str) -> StepGraph:
     "The graph that a JSON object describes."
     record = as_record(value, where)
-    unknown = [key for key in record if key not in _KEYS]
-    if unknown and "edges" not in record:
-        raise InputError(f"""{where} has no "edges", and procplan doesn't know its key "{unknown[0]}".""")
-    if unknown:
-        log.warning(f"{where}: ignored {unknown}. A graph has {', '.join(_KEYS[:-2])}.")
+    check_keys(record, _KEYS, where)
     if isinstance(record.get("steps"), dict):
         record = _by_name(record, where)
     edges = _edges(record, where)
@@ -141,6 +137,8 @@ def _graphs_in(path: Path) -> Iterator[StepGraph]:
         record = as_record(value, where)
         if "graphs" not in record:
             yield graph_from(record, where.removesuffix(", record 1"), path.stem)
+            continue
+        check_keys(record, ["graphs"], str(path))
         for number, graph in enumerate(_list(record, "graphs", str(path)), 1):
             yield graph_from(graph, f"{path}, graph {number}", path.stem)
 
@@ -166,7 +164,8 @@ def _caption(graph: StepGraph, node: Node) -> str:
 
 
 def _mermaid_text(text: str) -> str:
-    return re.sub(r"[^\w ,.()/'-]|_", lambda found: f"#{ord(found[0])};", escape_controls(text))
+    "Mermaid reads a label as Markdown, in which `1.`, `2)` and `-` begin a list, and `www.` a link."
+    return re.sub(r"[^\w ,()/']|_|(?<=\d)\)", lambda found: f"#{ord(found[0])};", escape_controls(text))
 
 
 def as_mermaid(graphs: Iterable[StepGraph]) -> str:

@@ -17,6 +17,22 @@ from .windows import best_windows, keeps_window
 from ..task_graph.posterior import Posterior, by_probability
 
 # %% ../../../nbs/4_methods/prerequisites/keeping.ipynb #ad72b03f
+def _no_real_plan(plans: Plans, reason: str) -> Plans:
+    plans.no_real_plan = f"{reason} To plan without the learned prerequisites, give --set prerequisites=false."
+    return plans
+
+
+def _goes_backwards(prerequisites: Prerequisites, query: TextQuery, task: str) -> bool:
+    "Whether every recording with both of the typed ends has the goal first, and the graph has that as a rule."
+    own = prerequisites.demonstrations.get(task, ())
+    with_both = [steps for steps in (one.steps for one in own) if query.start in steps and query.goal in steps]
+    if not with_both or any(query.goal in steps[steps.index(query.start) :] for steps in with_both):
+        return False
+    graph = prerequisites.rules(task).graph
+    start, goal = (graph.nodes_of.get(str(end)) for end in (query.start, query.goal))
+    return bool(start and goal and graph.ancestors[start[0]] >> goal[-1] & 1)
+
+
 def _within_firm_rules(prerequisites: Prerequisites, query: TextQuery, posterior: Posterior, plans: Plans) -> Plans:
     rules_of = partial(prerequisites.firm_rules, use="recovery" if query.done else "window")
 
@@ -32,7 +48,7 @@ def _within_firm_rules(prerequisites: Prerequisites, query: TextQuery, posterior
         kept = {plan.steps: plan for plan in found} | kept
         notes += found.notes
     if not kept:
-        return Plans(plans, [*plans.notes, f"No plan of {query.horizon} steps keeps the learned prerequisites."])
+        return _no_real_plan(plans, f"No plan of {query.horizon} steps keeps the prerequisites. Try another horizon.")
     return Plans(by_probability(kept.values())[: query.top], notes)
 
 
@@ -48,7 +64,7 @@ def _within_whole_graph(prerequisites: Prerequisites, query: TextQuery, plans: P
     try:
         route = plan_route(prerequisites.rules(task), between_its_ends, prerequisites.tally(task), best.steps[1:-1])
     except InputError as error:
-        return Plans(plans, [*plans.notes, f"This breaks the learned prerequisites. {error}"])
+        return _no_real_plan(plans, f"No plan keeps the prerequisites. {error}")
     assumption = f"Took as done only what must come before '{best.steps[0]}', and planned all else that is needed."
     about_the_query = [note for note in plans.notes if not note.startswith("Chose a horizon")]
     return Plans(route, [*about_the_query, assumption, *route.notes])
@@ -57,5 +73,11 @@ def _within_whole_graph(prerequisites: Prerequisites, query: TextQuery, plans: P
 def keep_learned_rules(prerequisites: Prerequisites, query: TextQuery, posterior: Posterior, plans: Plans) -> Plans:
     "The chain's best plans, or those that take their place."
     if query.horizon:
-        return _within_firm_rules(prerequisites, query, posterior, plans)
-    return _within_whole_graph(prerequisites, query, plans)
+        plans = _within_firm_rules(prerequisites, query, posterior, plans)
+    else:
+        plans = _within_whole_graph(prerequisites, query, plans)
+    best = plans[0]
+    has_typed_ends = query.names_its_ends and (best.steps[0], best.steps[-1]) == (query.start, query.goal)
+    if has_typed_ends and not query.done and _goes_backwards(prerequisites, query, best.task or ""):
+        return _no_real_plan(plans, f"'{query.goal}' must come before '{query.start}', so no plan leads there.")
+    return plans

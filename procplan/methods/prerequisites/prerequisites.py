@@ -18,6 +18,7 @@ from ...core.queries import check_name
 from ...core.repetition import Grouping, groups_for
 from ...foundations.errors import InputError, check_limit
 from ...foundations.matching import Matcher, name_key
+from ...foundations.outputs import check_replaceable
 from ...foundations.writing import replace_text
 from .demonstrations import Demonstration, Tally, demonstrations_of
 from .graph_files import as_dot, as_mermaid, graph_record, read_graphs
@@ -143,10 +144,13 @@ class Prerequisites:
         "The form that `--json` prints."
         return {"graphs": [graph_record(graph) for graph in self]}
 
-    def save(self, path: str | Path) -> None:
-        "Write JSON, Mermaid or DOT, as the file's extension says."
+    def save(self, path: str | Path, overwrite: bool = False) -> None:
+        "Write JSON, Mermaid or DOT, as the file's extension says. Other graphs there are kept, unless `overwrite`."
         path = Path(path).expanduser()
-        replace_text(path, as_text(self, form_of(path)) + "\n")
+        text = as_text(self, form_of(path)) + "\n"
+        if not overwrite:
+            check_replaceable(path, "", same_text=text)
+        replace_text(path, text)
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self)) or "<Prerequisites, not fitted>"

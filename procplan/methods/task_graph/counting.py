@@ -46,6 +46,10 @@ class CountingPlanner(Planner):
         return {"text", "features"} if self.perceiver else {"text"}
 
     @property
+    def doubts_typed_ends(self) -> bool:
+        return self.config.noise > 0
+
+    @property
     def tasks(self) -> Mapping[str, TaskModel]:
         return self.models.tasks
 

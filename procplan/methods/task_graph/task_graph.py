@@ -160,7 +160,9 @@ class TaskGraph(CountingPlanner):
             Plan(tuple(last if is_last else first for is_last in pattern), share, query.task)
             for pattern, share in self._patterns[shape][: query.top]
         ]
-        return Plans(guesses, ["Training showed nothing like this, so the plan only repeats its endpoints."])
+        plans = Plans(guesses)
+        plans.no_real_plan = "Training showed nothing like this."
+        return plans
 
     def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float] | None:
         if query.is_open or query.history or query.steps:
