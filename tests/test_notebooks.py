@@ -27,7 +27,7 @@ from tools.notebooks import (
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
 def test_runs(path):
-    execute(path)
+    execute(path, tutorial_runs=2)  # on Colab, a notebook is run again from the top after each disconnect
 
 
 def notebook_of(code, folder):

@@ -153,21 +153,22 @@ def _run_and_send(path: Path, sender: Connection) -> None:
         sender.send(error)
 
 
-def _run_in_kernel(path: Path) -> list[list[dict]]:
+def _run_in_kernel(path: Path, times: int) -> list[list[dict]]:
     import nbclient
     import nbformat
 
     with TemporaryDirectory() as folder:
-        client = nbclient.NotebookClient(nbformat.read(path, 4), timeout=600)
-        # With a GPU in sight, a tutorial would train at the paper's size.
-        notebook = client.execute(cwd=folder, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
+        for _ in range(times):
+            client = nbclient.NotebookClient(nbformat.read(path, 4), timeout=600)
+            # With a GPU in sight, a tutorial would train at the paper's size.
+            notebook = client.execute(cwd=folder, env=os.environ | {"CUDA_VISIBLE_DEVICES": ""})
     return [cell.get("outputs", []) for cell in notebook.cells]
 
 
-def execute(path: Path) -> list[list[dict]]:
+def execute(path: Path, tutorial_runs: int = 1) -> list[list[dict]]:
     """Each cell's outputs. A tutorial gets a new kernel in an empty folder, as it would on Colab."""
     if is_tutorial(path):
-        return _run_in_kernel(path)
+        return _run_in_kernel(path, tutorial_runs)
     # A `multiprocessing.Pool` would wait for ever for a process that died, or that a leftover thread keeps alive.
     receiver, sender = multiprocessing.Pipe(duplex=False)
     process = fresh_process().Process(target=_run_and_send, args=(path, sender))

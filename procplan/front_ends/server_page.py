@@ -98,7 +98,7 @@ async function end(role) {
 
 onSubmit("plan", async () => {
   const answer = await ask("plan", {start: await end("start"), goal: await end("goal"), horizon: $("horizon").value});
-  const hasNoPlan = answer.unrecognised || answer.at_goal;
+  const hasNoPlan = !answer.plans.length;
   const notes = (answer.notes ?? []).map(note => element("p", note, hasNoPlan ? "warning" : "note"));
   if (hasNoPlan) return notes;
   const [plan] = answer.plans;

@@ -99,7 +99,7 @@ class LinearProbe(Perceiver):
         elif is_grouped_text(corpus):
             classifiers = [step_scorer(corpus, windows, rows[:, at])._asdict() for at in range(len(sides))]
         else:
-            _, videos = np.unique([window.procedure.group or window.video for window in windows], return_inverse=True)
+            _, videos = np.unique([window.procedure.unit for window in windows], return_inverse=True)
             slots = rows.reshape(len(rows), -1, rows.shape[-1])  # (windows, 3 * sides, width)
             classifiers = [own._asdict() for own in discriminants(slots, labels, videos)]
         for side, own, fitted in zip(sides, by_side, classifiers, strict=True):

@@ -86,11 +86,14 @@ def papers_note(rows: Sequence[Row]) -> str:
     return f"{names}: procplan's settings, not the paper's" + (", except with preset=paper." if has_preset else ".")
 
 # %% ../../nbs/5_scoring/reports.ipynb #089f3c50
+_IN_PLAIN_LATEX = re.compile("(?![«»ÐÞðþĄąĐđĘęĮįŉŊŋŲų‑‚„])[ -~¡-ſΑ-ω‐-…€←-↕−√∞≈≠≤≥]")  # with no package
+
+
 def in_latex(text: str) -> str:
     from pylatexenc.latexencode import unicode_to_latex
 
-    text = unicode_to_latex(escape_controls(text), unknown_char_policy="unihex", unknown_char_warning=False)
-    return text.replace("|", r"\textbar{}")
+    known = "".join(own if _IN_PLAIN_LATEX.match(own) else f"<U+{ord(own):04X}>" for own in escape_controls(text))
+    return unicode_to_latex(known, unknown_char_policy="unihex", unknown_char_warning=False).replace("|", r"\textbar{}")
 
 
 def in_markdown(text: str) -> str:

@@ -186,7 +186,8 @@ def _check_a_row_a_second(lengths: Mapping[Procedure, int], where: object) -> No
         raise InputError(
             f"{where}: the arrays are longer than the labels, with {finding}. {advice} (1 if the videos just run on)."
         )
-    if median < 0.85 and spare_rows < -_ROUNDING:
+    short = sum(rows < last_time(procedure) - _ROUNDING for procedure, rows in lengths.items())
+    if (median < 0.85 and spare_rows < -_ROUNDING) or short > max(2, len(lengths) / 4):
         raise InputError(
             f"{where}: the arrays are shorter than the labels, with {finding}. {advice} (1 if they are cut short). "
             + frame_number_advice(list(lengths), 1 / estimate)
