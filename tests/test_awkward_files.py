@@ -49,6 +49,12 @@ def test_other_numbers_are_no_order(read, column, values):
     assert read(backwards(column, values)).steps == TEA[::-1]
 
 
+@pytest.mark.parametrize("column", ["step_number", "timestamp"])
+def test_one_bad_cell_does_not_switch_the_order_off(read, column):
+    with pytest.raises(InputError, match="'n/a' is no time"):
+        read(backwards(column, [1, 2, "n/a", 4]))
+
+
 def test_two_annotators_do_not_double_the_steps(read):
     rows = [
         f"v,{step},{10 * at + late},{10 * at + 9},{who}"

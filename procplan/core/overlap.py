@@ -67,6 +67,8 @@ class Overlap:
         self.record = record
         self.videos = frozenset(record["videos"])
         self.marks = frozenset(record.get("marks", ()))
+        written = record.get("rhythms", {}).items()
+        self.rhythms = {int(steps): Rhythms(tuple(map(float, one.split())) for one in own) for steps, own in written}
 
     def knows_name(self, video: str) -> bool:
         return any(mark("name", name) in self.marks for name in (video, recording_name(video)))
@@ -82,8 +84,8 @@ class Overlap:
 
     def _knows_rhythm(self, procedure: Procedure) -> bool:
         rhythm = rhythm_of(procedure)
-        written = self.record.get("rhythms", {}).get(str(mark(procedure.steps)), ())
-        return bool(rhythm and Rhythms(tuple(map(float, own.split())) for own in written).like(rhythm))
+        known = self.rhythms.get(mark(procedure.steps))
+        return bool(rhythm and known and known.like(rhythm))
 
     def knows(self, procedure: Procedure, by_name_alone: bool = False) -> bool:
         "Whether the model learned from this video's recording or group."

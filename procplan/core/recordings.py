@@ -8,7 +8,6 @@ __all__ = ['Rhythm', 'mark', 'has_telling_times', 'traits', 'rhythm_of', 'Rhythm
 # %% ../../nbs/1_core/recordings.ipynb #25b40890
 import math
 import re
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -69,13 +68,16 @@ class Rhythms:
     "Some rhythms of one sequence of steps."
 
     def __init__(self, rhythms: Iterable[Rhythm]) -> None:
-        self.sorted = sorted(set(rhythms), key=max)
+        by_size = defaultdict(list)  # a last step with no end has one time fewer
+        for rhythm in sorted(set(rhythms), key=lambda rhythm: rhythm[-1]):
+            by_size[len(rhythm)].append(rhythm)
+        self.tables = {size: np.array(own, order="F") for size, own in by_size.items()}  # (rhythms, times)
 
     def like(self, rhythm: Rhythm) -> list[Rhythm]:
-        first = bisect_left(self.sorted, max(rhythm) - _TOLERANCE, key=max)
-        last = bisect_right(self.sorted, max(rhythm) + _TOLERANCE, key=max)
-        alike = (other for other in self.sorted[first:last] if len(other) == len(rhythm))
-        return [other for other in alike if np.ptp(np.subtract(other, rhythm)) <= _TOLERANCE]
+        table = self.tables.get(len(rhythm), np.empty((0, len(rhythm))))
+        first, last = table[:, -1].searchsorted([rhythm[-1] - _TOLERANCE - 1e-6, rhythm[-1] + _TOLERANCE + 1e-6])
+        near = table[first:last]
+        return list(map(tuple, near[np.ptp(near - rhythm, axis=1) <= _TOLERANCE].tolist()))
 
 # %% ../../nbs/1_core/recordings.ipynb #e23d9cb2
 def _links(procedures: Sequence[Procedure]) -> Iterator[tuple[str, str]]:

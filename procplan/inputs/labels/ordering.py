@@ -8,10 +8,12 @@ __all__ = ['order_steps', 'merge_frames']
 # %% ../../../nbs/2_inputs/labels/ordering.ipynb #e09a7d81
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from pathlib import Path
 
 from ...foundations.errors import InputError, log
+from ...foundations.matching import name_key
 from .columns import Columns, field_key, named
 from .drafts import Draft, Segment
 from .layouts import unit_of
@@ -44,39 +46,40 @@ def _column(draft: Draft, name: str) -> list[object]:
     return [step.others.get(name) for step in draft.steps]
 
 
+def _is_measure(value: object) -> bool:
+    return is_time(str(value)) or is_date(value)
+
+
 def _is_measured(drafts: Sequence[Draft], name: str) -> bool:
-    "Whether a column holds numbers, times or dates that differ within some video."
+    "Whether a column mostly holds numbers, times or dates, and differs within some video."
     filled = [[value for value in _column(draft, name) if not is_blank(value)] for draft in drafts]
-    varies = any(len(set(map(str, values))) > 1 for values in filled)
-    return varies and all(is_time(str(value)) or is_date(value) for values in filled for value in values)
-
-
-def _disagrees(draft: Draft, name: str) -> bool:
-    "Whether a column looks like another order of a video's steps."
-    values = _column(draft, name)
-    if any(map(is_blank, values)):
+    if not any(len(set(map(str, values))) > 1 for values in filled):
         return False
-    keys = [_key(value, draft.where) for value in values]
+    return 2 * sum(_is_measure(value) for values in filled for value in values) > sum(map(len, filled))
+
+
+def _is_an_order(keys: Sequence[float], is_of_times: bool) -> bool:
+    "Whether a video's numbers look like an order of its steps, and not like amounts or scores."
     ranks = sorted(keys)
     are_ranks = all(later - earlier == 1 for earlier, later in pairwise(ranks))
-    count_down = len(keys) > 2 and keys == ranks[::-1]
-    are_times = is_date(values[0]) or ":" in str(values[0]) or "time" in field_key(name)
-    return keys != ranks and len(set(keys)) == len(keys) and (are_ranks or count_down or are_times)
+    is_monotonic = keys == ranks or (len(keys) > 2 and keys == ranks[::-1])
+    return len(set(keys)) == len(keys) and (are_ranks or is_monotonic or is_of_times)
 
 
-def _refuse_another_order(drafts: Sequence[Draft], names: Sequence[str]) -> None:
-    for name in (name for name in names if not _NO_ORDER.fullmatch(field_key(name))):
-        others = [draft for draft in drafts if _disagrees(draft, name)]
-        in_order = [draft for draft in drafts if _column(draft, name) == sorted(_column(draft, name), key=_number)]
-        if others and 2 * (len(others) + len(in_order)) > len(drafts):
-            raise InputError(
-                f"{others[0].where}: the column '{name}' puts the steps of '{others[0].video}' in another order than "
-                f"its rows. Say which is right: --columns order={name}, or --columns order=rows."
-            )
-
-
-def _number(value: object) -> float:
-    return 0.0 if is_blank(value) else _key(value, "")
+def _refuse_another_order(drafts: Sequence[Draft], name: str) -> None:
+    orders = []
+    for draft in drafts:
+        values = _column(draft, name)
+        if all(map(_is_measure, values)):
+            keys = [_key(value, draft.where) for value in values]
+            is_of_times = is_date(values[0]) or ":" in str(values[0]) or "time" in field_key(name)
+            orders += [(draft, keys)] if _is_an_order(keys, is_of_times) else []
+    others = [draft for draft, keys in orders if keys != sorted(keys)]
+    if others and 2 * len(orders) > len(drafts):
+        raise InputError(
+            f"{others[0].where}: the column '{name}' puts the steps of '{others[0].video}' in another order than "
+            f"its rows. Say which is right: --columns order={name}, or --columns order=rows."
+        )
 
 # %% ../../../nbs/2_inputs/labels/ordering.ipynb #c14dd855
 def _ordering_column(drafts: Sequence[Draft], names: Sequence[str], columns: Columns, path: Path) -> str | None:
@@ -90,8 +93,9 @@ def _ordering_column(drafts: Sequence[Draft], names: Sequence[str], columns: Col
         for name in measured:
             if usual.fullmatch(field_key(name)):
                 return name
-    if not any(_has(draft, "end") for draft in drafts):
-        _refuse_another_order(drafts, measured)
+    for name in measured:
+        if not _NO_ORDER.fullmatch(field_key(name)) and not any(_has(draft, "end") for draft in drafts):
+            _refuse_another_order(drafts, name)
     return None
 
 
@@ -134,6 +138,9 @@ def _is_dated(draft: Draft) -> bool:
     return is_date(start) or bool(re.fullmatch(r"\d{10,}(\.\d*)?", str(start).strip()))
 
 # %% ../../../nbs/2_inputs/labels/ordering.ipynb #6e665504
+_label_key = lru_cache(maxsize=4096)(name_key)  # a table has the same few labels on row after row
+
+
 def _spacing(draft: Draft) -> float | None:
     "The time from each row to the next, if that is always about the same."
     if not all(is_time(str(step.start)) for step in draft.steps):
@@ -143,10 +150,14 @@ def _spacing(draft: Draft) -> float | None:
     return max(waits, default=1) if max(waits, default=0) <= 1.5 * min(waits, default=0) else None
 
 
+def _is_same_step(first: Segment, second: Segment) -> bool:
+    return first.name == second.name or _label_key(str(first.name)) == _label_key(str(second.name))
+
+
 def _merged(steps: Sequence[Segment]) -> list[Segment]:
     runs: list[Segment] = []
     for step in sorted(steps, key=lambda step: _key(step.start, step.where)):
-        if runs and runs[-1].name == step.name:
+        if runs and _is_same_step(runs[-1], step):
             runs[-1].end = step.end
         else:
             runs.append(step)
@@ -157,7 +168,7 @@ def _merged(steps: Sequence[Segment]) -> list[Segment]:
 def merge_frames(drafts: Sequence[Draft], path: Path) -> None:
     "Make each run of frames one step."
     rows = sum(len(draft.steps) for draft in drafts)
-    repeats = sum(above.name == below.name for draft in drafts for above, below in pairwise(draft.steps))
+    repeats = sum(_is_same_step(*pair) for draft in drafts for pair in pairwise(draft.steps))
     mostly_repeat = repeats > max(10, 0.75 * rows)
     if not mostly_repeat and not (repeats and all(draft.unit == "frames" for draft in drafts)):
         return

@@ -24,7 +24,7 @@ _THOUSANDS_SEPARATOR = re.compile(r"(?<=\d)( (?=\d{3}\b)|,(?=\d{3}\.)|\.(?=\d{3}
 
 
 def is_time(text: str) -> bool:
-    return bool(_TIME.fullmatch(text.strip().lower()))
+    return bool(_TIME.fullmatch(unicodedata.normalize("NFKC", text).strip().lower()))
 
 
 def could_be_thousands(text: str) -> bool:
@@ -63,11 +63,17 @@ def parse_seconds(value: object, where: str, decimal_commas: bool = False) -> fl
     raise InputError(f"{where}: '{value}' is no time. Write seconds from the video's start, such as 90.5 or 0:01:30.")
 
 # %% ../../../nbs/2_inputs/labels/times.ipynb #12aef21b
+_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_DATE = re.compile(
+    r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}(?!\d)"
+    rf"|(\d\d?[ .-]+({_MONTH})[a-z]*|({_MONTH})[a-z]*[ .]+\d\d?)[ ,.-]+\d{{2,4}}\b",
+    re.IGNORECASE,
+)
+
+
 def is_date(value: object) -> bool:
     "Whether a value is a date in any form."
-    return isinstance(value, datetime.date) or bool(
-        re.match(r"\s*\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b|\s*\d{4}-\d\d-\d\dT", str(value))
-    )
+    return isinstance(value, datetime.date) or bool(_DATE.match(str(value).strip()))
 
 
 def parse_date(value: object, where: str) -> float:
