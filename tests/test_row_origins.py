@@ -76,6 +76,7 @@ def test_an_encoder_is_known_by_its_weights(cli, tea, videos, tmp_path, encoder)
     moved = shutil.copytree(encoder, tmp_path / "moved")
     cli(f"features {videos} --out {tmp_path}/same --encoder {moved}")
     cli(f"evaluate --model {tmp_path}/m --features {tmp_path}/same")
+    cli(f"evaluate --model {tmp_path}/m --videos {videos} --encoder {moved}")
 
     retrain(encoder)
     assert "another encoder" in cli(f"features {videos} --out {tmp_path}/f --encoder {encoder}", status=2).err

@@ -57,6 +57,10 @@ class Planner(Model, ABC):
         "Whether it was told that a start or goal which is given as text may be wrong."
         return False
 
+    def why_not(self, query: ResolvedQuery, plan: Plan) -> str | None:
+        "Why its best plan can't be carried out, if it can't. Only a person's query is checked so."
+        return None
+
     def takes_new_names(self, query: Query) -> bool:
         "Whether the query may name steps that training didn't show."
         return any(CONSTRAINTS[name].names_new_steps for name in CONSTRAINTS.keys() & self.abilities)
@@ -96,6 +100,8 @@ class Planner(Model, ABC):
                 resolved, notes = outcome
                 plans = next(answers)
                 plans = Plans(plans, notes + plans.notes, plans.error)  # a repeated query shares its answer
+                if plans and query.is_typed:
+                    plans.no_real_plan = self.why_not(resolved, plans[0]) or plans.no_real_plan
                 if self.groups and self.eyes and not resolved.is_text:
                     [plans.readings] = self.eyes.perceive([resolved])
                 results.append(with_doubts(plans, query, resolved, self.eyes))

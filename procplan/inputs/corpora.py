@@ -175,7 +175,7 @@ def load_corpus(
     split_given = procedures[0].split is not None
     if not split_given and not why_no_split:
         procedures = assign_splits(procedures, seed)
-    if choices.split == "video" and (path or group_pattern):
+    if choices.split == "video" and (path or group or group_pattern):
         check_undivided(procedures)
 
     observations = _observations(procedures, features, feature_rate, videos, montage, pictures, encoder, rate)

@@ -86,6 +86,9 @@ class Pipeline(Planner):
     def doubts_typed_ends(self) -> bool:
         return self.planner.doubts_typed_ends
 
+    def why_not(self, query: ResolvedQuery, plan: Plan) -> str | None:
+        return self.planner.why_not(query, plan)
+
     def understand(self, query: Query) -> tuple[ResolvedQuery, list[str]]:
         resolved, notes = super().understand(query)
         self.perceiver.check(resolved)

@@ -42,7 +42,8 @@ class Pixels(Observations):
         return self._through(Encoder(encoder, rate), procedures, within_steps)
 
     def as_in_training(self, procedures: Sequence[Procedure], trained_on: Mapping[str, Any]) -> Observations:
-        encoder = Encoder.of(trained_on)
+        is_moved = self.weights and self.weights == trained_on.get("weights")  # the same weights, wherever they lie
+        encoder = Encoder.of({**trained_on, "encoder": self.encoder} if is_moved else trained_on)
         assert encoder
         return self._through(encoder, procedures, trained_on.get("within_steps", False))
 

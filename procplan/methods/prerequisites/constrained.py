@@ -14,7 +14,7 @@ from ...core.endpoints import Kind
 from ...core.models import from_state
 from ...core.perceivers import Perceiver
 from ...core.planners import Planner
-from ...core.plans import Plans
+from ...core.plans import Plan, Plans
 from ...core.queries import Query, ResolvedQuery, check_constraints
 from ...foundations.errors import InputError
 from ...foundations.saved_format import State
@@ -93,6 +93,9 @@ class Constrained(Planner):
 
     def answer_all(self, queries: Sequence[ResolvedQuery]) -> list[Plans]:
         return self._keeper.answer_all(queries)
+
+    def why_not(self, query: ResolvedQuery, plan: Plan) -> str | None:
+        return None if plan.task in self.prerequisites.steps else self.planner.why_not(query, plan)
 
     def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float] | None:
         return self._keeper.plain.probabilities(query, plans)

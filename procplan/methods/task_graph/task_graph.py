@@ -22,7 +22,7 @@ from ..following.anticipation import Anticipator
 from ..following.frame_reader import FrameReader, learn_reader
 from ..free_text.analogy import Analogy
 from ..prerequisites.demonstrations import Demonstration
-from ..prerequisites.keeping import keep_learned_rules
+from ..prerequisites.keeping import keep_learned_rules, why_backwards
 from ..prerequisites.prerequisites import Prerequisites
 from ..prerequisites.routes import plan_route
 from .counting import CountingPlanner, GraphConfig
@@ -150,6 +150,9 @@ class TaskGraph(CountingPlanner):
             if self.config.noise and isinstance(typed, str) and typed != found:
                 plans.notes.append(f"'{typed}' is more likely a misreading of '{found}'.")
         return plans
+
+    def why_not(self, query: ResolvedQuery, plan: Plan) -> str | None:
+        return why_backwards(self.prerequisites, query, plan) if self.config.prerequisites else None
 
     def _guess(self, query: TextQuery) -> Plans:
         first, last = str(query.start), str(query.goal)
