@@ -203,7 +203,7 @@ def test_features_record_their_rate(rate, count, cli, tea, videos, encoder, tmp_
 
 def test_a_model_is_not_scored_through_other_eyes(cli, tea, videos, encoder, tmp_path):
     cli(f"train chain --data {tea.table} --videos {videos} --encoder {encoder} --horizon 3 --out {tmp_path}/m")
-    for other in ("--rate 2", f"--encoder {miniature_encoder(tmp_path / 'other')}"):
+    for other in ("--rate 2", f"--encoder {encoder}@16"):
         assert "The model sees through" in cli(f"evaluate --model {tmp_path}/m {other}", status=2).err
     cli(f"train chain {tea.flags} --horizon 3 --out {tmp_path}/foreign")
     assert "from elsewhere" in cli(f"evaluate --model {tmp_path}/foreign --videos {videos}", status=2).err

@@ -52,6 +52,8 @@ _BOUNDARIES = _PARTICLES | _JOINING | set(lexicon.PREPOSITIONS.split())
 
 @dataclass(frozen=True)
 class Instruction:
+    "A step's name, or typed text, in its parts."
+
     verb: str  # its stem
     particles: tuple[str, ...]
     object: tuple[str, ...]  # its last word names the thing
