@@ -91,7 +91,10 @@ cream creme|colour color|mould mold|spanner wrench|tap faucet|rubbish trash garb
 """
 
 # %% ../../nbs/0_foundations/lexicon.ipynb #bd91d99d
-NEGATIONS = "no not never without dont doesnt didnt cant cannot wont avoid skip omit forget instead except"
+NEGATIONS = """
+no not never without dont doesnt didnt cant cannot wont avoid skip omit forget instead except
+hardly barely scarcely rarely nearly almost
+"""
 PARTICLES = "in on off out up down back away over apart aside from together open"
 SAME_PARTICLES = {"into": "in", "inside": "in", "onto": "on", "upon": "on"}
 PREPOSITIONS = "to with for at by through around under across until till using while before after so between"

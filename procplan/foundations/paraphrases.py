@@ -135,7 +135,7 @@ def _is_same_action(typed: Instruction, step: Instruction) -> bool:
             return False
     if typed.senses and step.senses:
         return bool(typed.senses & step.senses)
-    directions = set(step.particles) & {"off", "out", "up", "down", "back"}
+    directions = {own for own in step.particles if own not in ("in", "on") or (step.verb, own) in _senses()}
     return typed.verb == step.verb and directions <= set(typed.particles)
 
 
