@@ -43,6 +43,7 @@ website:
           - 0_foundations/settings.ipynb
           - 0_foundations/registry.ipynb
           - 0_foundations/saved_format.ipynb
+          - 0_foundations/migrations.ipynb
           - 0_foundations/model_cards.ipynb
           - 0_foundations/writing.ipynb
           - 0_foundations/outputs.ipynb
@@ -55,20 +56,18 @@ website:
           - 0_foundations/devices.ipynb
           - 0_foundations/matching.ipynb
           - 0_foundations/embeddings.ipynb
-          - 0_foundations/pooling.ipynb
           - 0_foundations/numpy_encoder.ipynb
       - section: Core
         contents:
           - 1_core/data.ipynb
           - 1_core/endpoints.ipynb
+          - 1_core/rules.ipynb
           - 1_core/queries.ipynb
           - 1_core/plans.ipynb
           - 1_core/vocabulary.ipynb
-          - 1_core/repetition.ipynb
+          - 1_core/tasks.ipynb
           - 1_core/models.ipynb
-          - 1_core/planners.ipynb
           - 1_core/perceivers.ipynb
-          - 1_core/recognition.ipynb
           - 1_core/runs.ipynb
           - 1_core/attributes.ipynb
           - 1_core/recordings.ipynb
@@ -134,6 +133,18 @@ website:
               - 2_inputs/pictures/extraction.ipynb
               - 2_inputs/pictures/picture_folders.ipynb
               - 2_inputs/pictures/drawn_videos.ipynb
+      - section: Planning
+        contents:
+          - 2_planning/decode.ipynb
+          - 2_planning/step_models.ipynb
+          - 2_planning/automata.ipynb
+          - 2_planning/lattice.ipynb
+          - 2_planning/mixtures.ipynb
+          - 2_planning/planners.ipynb
+          - 2_planning/understanding.ipynb
+          - 2_planning/recognition.ipynb
+          - 2_planning/wrappers.ipynb
+          - 2_planning/loading.ipynb
       - section: Learning
         contents:
           - 3_learning/network_planners.ipynb
@@ -147,7 +158,6 @@ website:
           - 3_learning/conditions.ipynb
           - 3_learning/probing.ipynb
           - 3_learning/query_batches.ipynb
-          - 3_learning/ranking.ipynb
           - 3_learning/transitions.ipynb
           - 3_learning/bundles.ipynb
           - 3_learning/miniatures.ipynb
@@ -185,12 +195,14 @@ website:
             contents:
               - 4_methods/task_graph/index.ipynb
               - 4_methods/task_graph/chains.ipynb
-              - 4_methods/task_graph/lattice.ipynb
-              - 4_methods/task_graph/backoff.ipynb
-              - 4_methods/task_graph/search.ipynb
-              - 4_methods/task_graph/posterior.ipynb
-              - 4_methods/task_graph/horizons.ipynb
+              - 4_methods/task_graph/seen_windows.ipynb
               - 4_methods/task_graph/conditioning.ipynb
+              - 4_methods/task_graph/resemblance.ipynb
+              - 4_methods/task_graph/trees.ipynb
+              - 4_methods/task_graph/analogy.ipynb
+              - 4_methods/task_graph/forecast.ipynb
+              - 4_methods/task_graph/anticipation.ipynb
+              - 4_methods/task_graph/next_step.ipynb
               - 4_methods/task_graph/counting.ipynb
               - 4_methods/task_graph/task_graph.ipynb
           - section: Prerequisites
@@ -204,27 +216,20 @@ website:
               - 4_methods/prerequisites/structure.ipynb
               - 4_methods/prerequisites/learning.ipynb
               - 4_methods/prerequisites/progress.ipynb
-              - 4_methods/prerequisites/beam.ipynb
               - 4_methods/prerequisites/routes.ipynb
-              - 4_methods/prerequisites/windows.ipynb
               - 4_methods/prerequisites/keeping.ipynb
               - 4_methods/prerequisites/binding.ipynb
-              - 4_methods/prerequisites/constrained.ipynb
-              - 4_methods/prerequisites/repair.ipynb
               - 4_methods/prerequisites/mistakes.ipynb
           - section: Following a video
             contents:
               - 4_methods/following/index.ipynb
-              - 4_methods/following/next_step.ipynb
-              - 4_methods/following/forecast.ipynb
-              - 4_methods/following/anticipation.ipynb
-              - 4_methods/following/frame_reader.ipynb
               - 4_methods/following/belief.ipynb
               - 4_methods/following/follower.ipynb
               - 4_methods/following/segmenting.ipynb
           - section: Steps in free text
             contents:
               - 4_methods/free_text/index.ipynb
+              - 4_methods/free_text/repetition.ipynb
               - 4_methods/free_text/opposites.ipynb
               - 4_methods/free_text/task_text.ipynb
               - 4_methods/free_text/grouping.ipynb
@@ -232,8 +237,7 @@ website:
               - 4_methods/free_text/describing.ipynb
               - 4_methods/free_text/wording.ipynb
               - 4_methods/free_text/step_groups.ipynb
-              - 4_methods/free_text/resemblance.ipynb
-              - 4_methods/free_text/analogy.ipynb
+              - 4_methods/free_text/wrapper.ipynb
           - section: Diffusion
             contents:
               - 4_methods/diffusion/diffusion.ipynb
@@ -246,7 +250,9 @@ website:
               - 4_methods/viterbi/viterbi_network.ipynb
           - 4_methods/ensemble.ipynb
           - 4_methods/pipeline.ipynb
+          - 4_methods/constrained.ipynb
           - 4_methods/probe.ipynb
+          - 4_methods/frame_reader.ipynb
           - 4_methods/discriminant.ipynb
           - 4_methods/zero_shot.ipynb
           - 4_methods/baselines.ipynb

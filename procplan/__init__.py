@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['Corpus', 'CountTable', 'DiffusionPlanner', 'DoubleRetrieval', 'Ensemble', 'FirstOrderChain', 'InputError',
-           'LMPlanner', 'LanguageFirst', 'Constrained', 'Prerequisites', 'StepGraph', 'Encoder', 'draw_errors',
-           'draw_prediction', 'Follower', 'segment', 'evaluate_segments', 'StepGroups', 'StepClassifier',
+           'LMPlanner', 'LanguageFirst', 'Constrained', 'Prerequisites', 'StepGraph', 'FreeText', 'Rule', 'Encoder',
+           'draw_errors', 'draw_prediction', 'Follower', 'segment', 'evaluate_segments', 'StepGroups', 'StepClassifier',
            'NetworkConfig', 'PaperTable', 'break_down', 'look_inside', 'LinearProbe', 'NearestNeighbour',
            'NetworkPlanner', 'Perceiver', 'Pipeline', 'Plan', 'Planner', 'Plans', 'Prediction', 'Procedure', 'Protocol',
            'Query', 'RandomPlanner', 'ResolvedQuery', 'Scores', 'SkipPlan', 'TaskGraph', 'ViterbiPlanner', 'Window',
@@ -19,11 +19,10 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from procplan.core.data import Corpus, Procedure, Protocol, Window
     from procplan.core.metrics import Prediction, Scores, compare, score
-    from procplan.core.models import load_planner
     from procplan.core.perceivers import Perceiver
-    from procplan.core.planners import Planner
     from procplan.core.plans import Plan, Plans
     from procplan.core.queries import Query, ResolvedQuery
+    from procplan.core.rules import Rule
     from procplan.foundations.errors import InputError
     from procplan.foundations.registry import register
     from procplan.front_ends.inside import look_inside
@@ -33,16 +32,17 @@ if TYPE_CHECKING:
     from procplan.learning.network_planners import NetworkConfig, NetworkPlanner, WindowObjective
     from procplan.learning.step_classifiers import StepClassifier
     from procplan.methods.baselines import CountTable, FirstOrderChain, NearestNeighbour, RandomPlanner
+    from procplan.methods.constrained import Constrained
     from procplan.methods.diffusion.diffusion import DiffusionPlanner
     from procplan.methods.ensemble import Ensemble
     from procplan.methods.following.follower import Follower
     from procplan.methods.following.segmenting import segment
     from procplan.methods.free_text.step_groups import StepGroups
+    from procplan.methods.free_text.wrapper import FreeText
     from procplan.methods.language_first.language_first import LanguageFirst
     from procplan.methods.language_first.lm_planner import LMPlanner
     from procplan.methods.language_first.retrieval import DoubleRetrieval
     from procplan.methods.pipeline import Pipeline
-    from procplan.methods.prerequisites.constrained import Constrained
     from procplan.methods.prerequisites.prerequisites import Prerequisites
     from procplan.methods.prerequisites.step_graph import StepGraph
     from procplan.methods.probe import LinearProbe
@@ -50,6 +50,8 @@ if TYPE_CHECKING:
     from procplan.methods.task_graph.task_graph import TaskGraph
     from procplan.methods.viterbi.viterbi import ViterbiPlanner
     from procplan.methods.zero_shot import ZeroShot
+    from procplan.planning.loading import load_planner
+    from procplan.planning.planners import Planner
     from procplan.scoring.breakdown import break_down
     from procplan.scoring.contract import check_planner
     from procplan.scoring.evaluation import evaluate
@@ -59,7 +61,7 @@ if TYPE_CHECKING:
 # %% ../nbs/package.ipynb #d3c0b49f
 _all_ = [
     "Corpus", "CountTable", "DiffusionPlanner", "DoubleRetrieval", "Ensemble", "FirstOrderChain", "InputError",
-    "LMPlanner", "LanguageFirst", "Constrained", "Prerequisites", "StepGraph",
+    "LMPlanner", "LanguageFirst", "Constrained", "Prerequisites", "StepGraph", "FreeText", "Rule",
     "Encoder", "draw_errors", "draw_prediction", "Follower", "segment", "evaluate_segments",
     "StepGroups", "StepClassifier", "NetworkConfig", "PaperTable", "break_down", "look_inside",
     "LinearProbe", "NearestNeighbour", "NetworkPlanner", "Perceiver", "Pipeline", "Plan", "Planner", "Plans",
@@ -72,10 +74,12 @@ _HOMES = {
     "foundations.registry": "register",
     "core.data": "Corpus Procedure Protocol Window",
     "core.metrics": "Prediction Scores compare score",
-    "core.models": "load_planner",
+    "planning.loading": "load_planner",
     "core.perceivers": "Perceiver",
-    "core.planners": "Planner",
+    "planning.planners": "Planner",
     "core.plans": "Plan Plans",
+    "core.rules": "Rule",
+    "methods.free_text.wrapper": "FreeText",
     "core.queries": "Query ResolvedQuery",
     "inputs.corpora": "describe load_corpus",
     "learning.network_planners": "NetworkConfig NetworkPlanner WindowObjective",
@@ -93,7 +97,7 @@ _HOMES = {
     "methods.language_first.lm_planner": "LMPlanner",
     "methods.language_first.retrieval": "DoubleRetrieval",
     "methods.pipeline": "Pipeline",
-    "methods.prerequisites.constrained": "Constrained",
+    "methods.constrained": "Constrained",
     "methods.prerequisites.prerequisites": "Prerequisites",
     "methods.prerequisites.step_graph": "StepGraph",
     "methods.following.follower": "Follower",

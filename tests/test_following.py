@@ -25,7 +25,7 @@ from procplan import (
 )
 from procplan.inputs.features.simulated_videos import simulated_videos
 from procplan.learning.miniatures import miniature_encoder
-from procplan.methods.following.next_step import Histories
+from procplan.methods.task_graph.next_step import Histories
 
 WAYS = ["abcde", "acbde", "abcdde", "bacde"]
 TEXT = TaskGraph(prerequisites=False).fit(

@@ -8,7 +8,7 @@ __all__ = ['Step', 'Reading', 'Features', 'Picture', 'Text', 'Endpoint', 'GivenE
 
 # %% ../../nbs/1_core/endpoints.ipynb #d5d651ae
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -84,9 +84,6 @@ def check_reading(reading: Mapping[Step, float]) -> None:
         raise InputError("An uncertain endpoint maps step names to weights: finite, not negative and not all zero.")
 
 
-def best_guess(end: Mapping[Step, float] | _End, avoid: Collection[Step] = ()) -> Step | _End:
-    "A reading's likeliest step that isn't avoided, or its likeliest if all are. Any other endpoint is left as it is."
-    if not isinstance(end, Mapping):
-        return end
-    allowed = [step for step, weight in end.items() if weight and step not in avoid]
-    return max(allowed or end, key=end.__getitem__)
+def best_guess(end: Mapping[Step, float] | _End) -> Step | _End:
+    "A reading's likeliest step. Any other endpoint is left as it is."
+    return max(end, key=end.__getitem__) if isinstance(end, Mapping) else end

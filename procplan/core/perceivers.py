@@ -8,11 +8,11 @@ __all__ = ['Role', 'Perceiver', 'read_each']
 # %% ../../nbs/1_core/perceivers.ipynb #c745fb9e
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from .endpoints import Endpoint, Kind, Reading, Text
 from .models import Model
-from .queries import ResolvedQuery
+from .queries import ResolvedQuery, TextQuery
 
 # %% ../../nbs/1_core/perceivers.ipynb #b4ea489a
 Role = Literal["start", "goal"]
@@ -32,6 +32,12 @@ class Perceiver(Model, ABC):
     @abstractmethod
     def perceive(self, queries: Sequence[ResolvedQuery]) -> Sequence[tuple[Text, Text]]:
         "For each query, the weight of each step as the first and as the last."
+
+    def read_queries(self, queries: Sequence[ResolvedQuery]) -> list[TextQuery]:
+        "The queries with a reading in the place of each observation."
+        observed = [query for query in queries if not query.is_text]
+        readings = iter(self.perceive(observed) if observed else ())
+        return [cast(TextQuery, query) if query.is_text else TextQuery.of(query, *next(readings)) for query in queries]
 
     def familiarity(self, observation: Endpoint, role: Role, query: ResolvedQuery) -> float:
         "From 0 to 1, how far an observation is like any step that it could be. Below a half it isn't recognised."

@@ -7,13 +7,14 @@ __all__ = ['Steps', 'CONSTRAINTS', 'Constraint', 'constraint', 'Query', 'check_n
            'check_constraints']
 
 # %% ../../nbs/1_core/queries.ipynb #e089013e
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from numbers import Integral
-from typing import Any
+from typing import Any, TypeVar
 
 from .data import check_horizon
-from .endpoints import OPEN, Endpoint, GivenEndpoint, Step, Text, check_reading, kind_of
+from .endpoints import OPEN, Endpoint, GivenEndpoint, Step, Text, best_guess, check_reading, kind_of
+from .rules import Avoid, BeginWith, Include, Only, Rule
 from ..foundations.errors import InputError, check_limit
 
 # %% ../../nbs/1_core/queries.ipynb #f3f99f58
@@ -26,17 +27,36 @@ class Constraint:
 
     flag: str  # the command line's, given once for each step
     help: str
-    holds: Callable[[Sequence[Step], Steps], bool]  # whether a plan meets it
+    rule: Callable[["Query"], Rule | None]  # that it makes of a query which has it
     names_new_steps: bool = False  # its steps are taken as they are typed, and not matched to known ones
-    honoured_by: str = "task-graph"  # the method to suggest when another can't
     takes_several: bool = False  # its flag may be followed by more than one step
 
 
-def constraint(flag: str, help: str, holds: Callable[[Sequence[Step], Steps], bool], **options: Any) -> Any:
+def constraint(meaning: Constraint) -> Any:
     "A field of `Query` that is a constraint."
-    return field(default=(), metadata={"constraint": Constraint(flag, help, holds, **options)})
+    return field(default=(), metadata={"constraint": meaning})
+
+
+_DONE = Constraint(
+    "--done",
+    "a step that is done, after the start if there is one; it counts in the horizon; repeat it in order",
+    lambda query: BeginWith(query.opening),
+)
+_INCLUDE = Constraint("--include", "a step that the plan must have", lambda query: Include(frozenset(query.include)))
+_AVOID = Constraint("--avoid", "a step that the plan must not have", lambda query: Avoid(frozenset(query.avoid)))
+_STEPS = Constraint(
+    "--step",
+    "a step of a new task, in any order; the plan is made of these",
+    lambda query: Only(frozenset((*query.steps, *query.named_steps))),
+    names_new_steps=True,
+)
+# A history forbids nothing. It is where a step model starts from.
+_HISTORY = Constraint("--history", "the steps that came before the plan, in order", lambda _: None, takes_several=True)
 
 # %% ../../nbs/1_core/queries.ipynb #fb5dab66
+_Self = TypeVar("_Self", bound="Query")
+
+
 @dataclass(frozen=True, eq=False)
 class Query:
     "A request for plans."
@@ -46,34 +66,13 @@ class Query:
     task: str | None = None
     horizon: int | None = None  # the number of steps, with the first and the last
     top: int = 1  # how many plans
-    done: Steps = constraint(
-        "--done",
-        "a step that is done, after the start if there is one; it counts in the horizon; repeat it in order",
-        lambda plan, done: tuple(plan[1 : 1 + len(done)]) == done,
-    )
-    include: Steps = constraint(
-        "--include",
-        "a step that the plan must have",
-        lambda plan, include: set(include) <= set(plan),
-    )
-    avoid: Steps = constraint(
-        "--avoid",
-        "a step that the plan must not have",
-        lambda plan, avoid: set(avoid).isdisjoint(plan),
-    )
-    steps: Steps = constraint(
-        "--step",
-        "a step of a new task, in any order; the plan is made of these",
-        lambda plan, steps: set(plan[1:-1]) <= set(steps),
-        names_new_steps=True,
-    )
-    history: Steps = constraint(
-        "--history",
-        "the steps that came before the plan, in order",
-        lambda plan, history: True,
-        takes_several=True,
-    )
+    done: Steps = constraint(_DONE)
+    include: Steps = constraint(_INCLUDE)
+    avoid: Steps = constraint(_AVOID)
+    steps: Steps = constraint(_STEPS)
+    history: Steps = constraint(_HISTORY)
     next: int | None = None  # how many steps to plan after the history, in the place of a horizon
+    rules: tuple[Rule, ...] = ()  # any others, in the model's own names
 
     def __post_init__(self) -> None:
         _normalise(self)
@@ -87,6 +86,45 @@ class Query:
     def constraints(self) -> dict[str, Steps]:
         "The constraints that this query has."
         return {name: getattr(self, name) for name in CONSTRAINTS if getattr(self, name)}
+
+    @property
+    def all_rules(self) -> tuple[Rule, ...]:
+        "The rules of its constraints, and the others."
+        of_constraints = [CONSTRAINTS[name].rule(self) for name in self.constraints]
+        return (*filter(None, of_constraints), *self.rules)
+
+    def permitted(self, steps: Iterable[Step]) -> list[Step]:
+        "Those of the steps that a plan may have."
+        for rule in self.all_rules:
+            steps = filter(rule.permits, steps)
+        return list(steps)
+
+    def best_guess(self, end: Text) -> Step:
+        "A reading's likeliest step that is permitted, or its likeliest if none is."
+        if isinstance(end, str):
+            return end
+        return best_guess({step: end[step] for step in self.permitted(end) if end[step]} or end)
+
+    def with_best_guesses(self: _Self) -> _Self:
+        "The query with a step in the place of each reading."
+        ends = {"start": self.start, "goal": self.goal}
+        guesses = {role: self.best_guess(end) for role, end in ends.items() if isinstance(end, dict)}
+        return replace(self, **guesses) if guesses else self  # type: ignore[arg-type]
+
+    @property
+    def has_start(self) -> bool:
+        return not (isinstance(self.start, str) and self.start == OPEN)
+
+    @property
+    def opening(self) -> tuple[Step | None, ...]:
+        "The plan's first steps, which have happened already. None stands for the start. With `next` they are past."
+        return () if self.next else (None,) * self.has_start + self.done
+
+    @property
+    def past(self) -> Steps:
+        "The steps before the plan's first."
+        start = [best_guess(self.start)] if self.next and self.has_start else []
+        return (*self.history, *map(str, start), *self.done) if self.next else self.history
 
     @property
     def names_its_ends(self) -> bool:
@@ -104,10 +142,20 @@ class Query:
         return self.next is not None or bool(self.history and self.horizon and not self.is_open)
 
     @property
+    def needs_route(self) -> bool:
+        "Whether it asks for all that is left to do, however long that is."
+        return not self.needs_forecast and (self.is_open or bool(self.history))
+
+    @property
+    def required(self) -> Steps:
+        "The steps that every plan will have, besides its ends."
+        return (*self.done, *self.include)
+
+    @property
     def named_steps(self) -> list[Step]:
         "The steps that every plan will have."
         ends = [end for end in (self.start, self.goal) if isinstance(end, str) and end != OPEN]
-        return [*ends, *self.done, *self.include]
+        return [*ends, *self.required]
 
     @property
     def is_text(self) -> bool:
@@ -165,6 +213,9 @@ def _normalise(query: Query) -> None:
             check_name(end)
         elif isinstance(end, Mapping):
             check_reading(end)
+    object.__setattr__(query, "rules", tuple(query.rules))
+    if not all(isinstance(rule, Rule) for rule in query.rules):
+        raise InputError(f"'rules' must be a list of Rule objects, not {query.rules!r:.60}.")
     if query.task is not None:
         check_name(query.task)
     if query.horizon is not None:
@@ -197,7 +248,7 @@ class TextQuery(ResolvedQuery):
     @classmethod
     def of(cls, query: Query, start: Text, goal: Text) -> "TextQuery":
         "`query` with these endpoints."
-        return cls(start, goal, query.task, query.horizon, query.top, next=query.next, **query.constraints)
+        return cls(start, goal, **{name: value for name, value in vars(query).items() if name not in ("start", "goal")})
 
 # %% ../../nbs/1_core/queries.ipynb #6d197758
 def _check_avoided(query: Query) -> None:

@@ -105,5 +105,7 @@ def _resolve(vocabulary: Vocabulary, query: Query, new_names: bool) -> tuple[Res
 
     start, goal = known_end(query.start), known_end(query.goal)
     matched = {name: tuple(map(known_step, steps)) for name, steps in constraints.items() if name not in new_steps}
-    resolved = ResolvedQuery(start, goal, task, query.horizon, query.top, next=query.next, **matched, **new_steps)
+    fields = dict(vars(query))
+    fields.update(matched, start=start, goal=goal, task=task)
+    resolved = ResolvedQuery(**fields)
     return resolved, [note for note in dict.fromkeys(notes) if note]

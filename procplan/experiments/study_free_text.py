@@ -19,15 +19,15 @@ import numpy as np
 
 from ..core.data import Corpus, Window
 from ..core.metrics import Prediction, Scores, score
-from ..core.planners import Planner
 from ..core.queries import ResolvedQuery, Steps
 from ..core.word_metrics import add_word_scores, word_f1
 from .rewordings import reworded
 from .studies import Lab
+from ..foundations.embeddings import embed
 from ..foundations.registry import method_class
 from ..methods.free_text.step_groups import StepGroups
-from ..methods.free_text.task_text import vectors_of
 from ..methods.task_graph.task_graph import TaskGraph
+from ..planning.planners import Planner
 from ..scoring.evaluation import evaluate_queries
 from ..scoring.results import Row, score_row
 
@@ -37,10 +37,10 @@ def _neighbours(train: Corpus, windows: Sequence[Window], count: int) -> Iterato
     known: dict[str, list[Steps]] = {}
     for window in train.windows(horizon):
         known.setdefault(window.task, []).append(window.steps)
-    vectors_of([*train.steps, *(step for window in windows for step in window.steps)])  # in batches
+    embed([*train.steps, *(step for window in windows for step in window.steps)])  # in batches
 
     def ends(plans: Sequence[Steps]) -> np.ndarray:  # (plans, 2 * width)
-        return np.hstack([vectors_of([steps[at] for steps in plans]) for at in (0, -1)])
+        return np.hstack([embed([steps[at] for steps in plans]) for at in (0, -1)])
 
     def most_agreed(sentences: Sequence[str]) -> str:
         return max(sentences, key=lambda one: sum(word_f1(one, other) for other in sentences))

@@ -19,6 +19,7 @@ from ..core.metrics import Prediction, score
 from ..core.queries import Query, ResolvedQuery, Steps
 from .studies import Lab
 from ..learning.miniatures import miniature_bart
+from ..methods.language_first.beam_search import Search
 from ..methods.language_first.lm_planner import LMPlanner
 from ..methods.language_first.retrieval import DoubleRetrieval
 from ..methods.task_graph.task_graph import TaskGraph
@@ -140,8 +141,11 @@ def diversity(lab: Lab) -> None:
         by_frequency = sorted(true_plans, key=lambda query: -true_plans[query].total())
         for query in by_frequency[: 2 if lab.quick else _QUESTIONS]:
             modes = true_plans[query].keys()
-            drawn = [plan.steps for plan in graph.posterior(**vars(query)).sample(_SAMPLES)]
-            for method, plans in {"lm": language.sample(query, _SAMPLES), "task-graph": drawn}.items():
+            [distribution] = graph.distributions([ResolvedQuery(**vars(query))])
+            drawn = [plan.steps for plan in distribution.sample(_SAMPLES)]
+            [written] = language.decode([query], Search(_SAMPLES, sample=True), constrained=True)
+            sampled = [(str(query.start), *middle, str(query.goal)) for middle, _ in written]
+            for method, plans in {"lm": sampled, "task-graph": drawn}.items():
                 yield {
                     "method": method,
                     "distinct": len(set(plans)),

@@ -15,13 +15,13 @@ from typing import Any
 import numpy as np
 
 from ..core.data import Corpus, TrueEndpoints
-from ..core.planners import Planner
 from .studies import Lab
 from .study_results import BLUR, ONE_LAYER_BART
 from ..inputs.features.blurring import blurred
 from ..learning.miniatures import miniature_bart
 from ..methods.ensemble import Ensemble
 from ..methods.language_first.language_first import LanguageFirst
+from ..planning.planners import Planner
 from ..scoring.benchmark import Case, pooled
 from ..scoring.evaluation import evaluate
 from ..scoring.results import Row

@@ -17,17 +17,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core.data import Corpus, Procedure
-from ..core.planners import Planner
 from .random_tasks import random_graph, recordings
 from .studies import Lab
 from ..foundations.matching import name_key
 from ..inputs.datasets import tagged_steps
 from ..inputs.downloads import benchmark_folder
-from ..methods.prerequisites.constrained import Constrained
+from ..methods.constrained import Constrained
 from ..methods.prerequisites.demonstrations import Tally, demonstrations_of
 from ..methods.prerequisites.prerequisites import Prerequisites
 from ..methods.prerequisites.step_graph import StepGraph
 from ..methods.task_graph.task_graph import TaskGraph
+from ..planning.planners import Planner
 from ..scoring.benchmark import Case
 from ..scoring.results import Row
 

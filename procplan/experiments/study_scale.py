@@ -63,7 +63,7 @@ def _graph_speed(lab: Lab) -> Iterator[Row]:
         planner = TaskGraph().fit(corpus.train)
         if counted:
             for task in planner.tasks.values():
-                task.windows(4)
+                task.model(4)
         return planner
 
     batches = [

@@ -13,12 +13,12 @@ from itertools import product
 from typing import Any
 
 from ..core.data import Corpus, TrueEndpoints
-from ..core.planners import Planner
 from .real_sets import each_left_out, handwash, kitchens
 from .studies import Lab
 from .study_results import BLUR, ONE_LAYER_BART, SEEDS
 from ..inputs.features.blurring import blurred
 from ..learning.miniatures import miniature_bart
+from ..planning.planners import Planner
 from ..scoring.benchmark import Case, pooled
 from ..scoring.evaluation import evaluate
 from ..scoring.results import Row, score_row

@@ -20,7 +20,7 @@ from .numpy_encoder import cached_files, numpy_vectors
 from .places import is_hub_name
 
 if TYPE_CHECKING:
-    from procplan.foundations.pooling import SentenceHead
+    from sentence_transformers import SentenceTransformer
 
 # %% ../../nbs/0_foundations/embeddings.ipynb #68409036
 def _locate(name: str) -> str:
@@ -87,42 +87,38 @@ PLAIN_MEAN = "#mean"
 
 
 @lru_cache(maxsize=2)
-def _sentence_encoder(encoder: str) -> tuple[Any, Any, "SentenceHead"]:
+def _sentence_encoder(encoder: str) -> "SentenceTransformer":
     name = encoder.removesuffix(PLAIN_MEAN)
     source = _locate(name)
+    import torch
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Pooling, Transformer
+    from transformers import AutoModel
 
-    from transformers import AutoModel, AutoTokenizer
-
-    from procplan.foundations.pooling import SentenceHead, read_head
-
-    head = SentenceHead() if encoder.endswith(PLAIN_MEAN) else read_head(source)
-    tokenizer = pretrained(AutoTokenizer, name, subfolder=head.subfolder)
-    model = pretrained(AutoModel, name, subfolder=head.subfolder).to(device()).eval()
-    if head.guessed and name != SENTENCE_MODEL:  # which is known to take the mean
-        raise InputError(
-            f"Can't reach the Hub to learn how '{name}' pools its tokens. "
-            f"Connect once, or give '{name}{PLAIN_MEAN}' if it takes their mean."
-        )
-    return tokenizer, model, head
+    pretrained(AutoModel, name)  # refuses a model that is missing, or that lacks weights
+    try:
+        with torch.random.fork_rng(devices=[]):
+            model = SentenceTransformer(source, device=str(device()), model_kwargs=dict(_NO_HUB_KERNELS))
+    except Exception as error:  # each of a sentence model's parts has its own errors
+        raise InputError(f"Can't load the model '{name}': {str(error).strip().partition(chr(10))[0]}") from error
+    if encoder.endswith(PLAIN_MEAN):
+        transformer = Transformer(source, model_kwargs=dict(_NO_HUB_KERNELS))
+        mean = Pooling(transformer.get_embedding_dimension())
+        model = SentenceTransformer(modules=[transformer, mean], device=str(device()))
+        model.max_seq_length = 128
+    return model
 
 
 def _sentence_vectors(texts: list[str], encoder: str) -> np.ndarray:
-    import torch
-
-    tokenizer, model, head = _sentence_encoder(encoder)
-    texts = [head.prompt + text for text in texts]
-    if head.lower_case:
-        texts = [text.lower() for text in texts]
-    positions = getattr(model.config, "max_position_embeddings", 512)
-    max_length = head.max_length or min(tokenizer.model_max_length, positions)
-    batch = tokenizer(texts, padding=True, truncation=True, max_length=max_length, return_tensors="pt")
-    with torch.no_grad():
-        tokens = model(**batch.to(model.device)).last_hidden_state  # (batch, length, width)
-        return head(tokens.cpu(), batch.attention_mask.cpu()).numpy()
+    return _sentence_encoder(encoder).encode(
+        texts, batch_size=_BATCH, normalize_embeddings=True, show_progress_bar=False
+    )
 
 # %% ../../nbs/0_foundations/embeddings.ipynb #2149c101
 _BATCH = 64
-_FEW_TEXTS = 256  # NumPy has embedded these before torch could be imported
+_MOST_REMEMBERED = 50_000  # 77 MB
+_remembered: dict[tuple[str, str], np.ndarray] = {}  # by encoder and text
+_FEW_TEXTS = 1024  # NumPy has embedded these before torch could be imported
 
 
 def whole_characters(text: str) -> str:
@@ -146,17 +142,22 @@ def _in_batches(texts: list[str], encoder: str) -> np.ndarray:
     return np.concatenate(parts)[order.argsort()]
 
 
+def _hashed(texts: list[str]) -> np.ndarray:
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    hasher = HashingVectorizer(n_features=256, analyzer="char", ngram_range=(2, 5), dtype=np.float32)
+    return hasher.transform([f" {whole_characters(text)} " for text in texts]).toarray()
+
+
 def embed(
     texts: Sequence[str],
     encoder: str = SENTENCE_MODEL,  # A Sentence-BERT model's name or folder, or "hashed"
 ) -> np.ndarray:  # (len(texts), width), rows of length 1
-    "Embed each text, computing a repeated one once."
-    rows = {text: row for row, text in enumerate(dict.fromkeys(texts))}
-    if encoder == "hashed":
-        from sklearn.feature_extraction.text import HashingVectorizer
-
-        hasher = HashingVectorizer(n_features=256, analyzer="char", ngram_range=(2, 5), dtype=np.float32)
-        vectors = hasher.transform([f" {whole_characters(text)} " for text in rows]).toarray()
-    else:
-        vectors = _in_batches(list(rows), encoder)
-    return vectors[[rows[text] for text in texts]]
+    "Embed each text. One process often asks for the same ones, so they are remembered."
+    if len(_remembered) > _MOST_REMEMBERED and any((encoder, text) not in _remembered for text in texts):
+        _remembered.clear()
+    new = [text for text in dict.fromkeys(texts) if (encoder, text) not in _remembered]
+    if new:
+        vectors = _hashed(new) if encoder == "hashed" else _in_batches(new, encoder)
+        _remembered.update(zip([(encoder, text) for text in new], vectors, strict=True))
+    return np.array([_remembered[encoder, text] for text in texts])

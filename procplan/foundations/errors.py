@@ -9,6 +9,7 @@ __all__ = ['log', 'LIMITS', 'escape_controls', 'printable', 'InputError', 'Unkno
 import importlib
 import logging
 import re
+from collections.abc import Sequence
 from types import ModuleType
 
 # %% ../../nbs/0_foundations/errors.ipynb #8292809d
@@ -51,6 +52,16 @@ class InputError(ValueError):
 class UnknownSetting(InputError):
     "A setting or preset that a method doesn't have."
 
+    known: Sequence[str] = ()
+
+    @classmethod
+    def among(cls, name: str, known: Sequence[str]) -> "UnknownSetting":
+        error = cls(
+            f"There is no setting '{name}' here. The settings are: {', '.join(dict.fromkeys(known)) or 'none'}."
+        )
+        error.known = known
+        return error
+
 # %% ../../nbs/0_foundations/errors.ipynb #f9951ab5
 LIMITS = {
     "horizon": 100,
@@ -64,6 +75,7 @@ LIMITS = {
     "number of combinations in a sweep": 1000,
     "size of a request in MB": 50,  # to the server: two photos from a phone are about 15
     "number of steps in a new task": 500,
+    "number of steps in a task that is planned with no horizon": 500,
     "number of steps in a task that is followed": 500,  # its model has a weight for each pair of them
     "size of an annotation file in MB": 200,
     "size of a picture in megapixels": 150,

@@ -22,6 +22,7 @@ from safetensors.numpy import load_file, save_file
 
 from .contents import file_digest
 from .errors import InputError
+from .migrations import migrate_model
 from .model_cards import write_card
 from .places import Slot, hide_paths, recall_paths
 from .writing import check_writable, locked, replace_text, replacing
@@ -69,7 +70,7 @@ def _learned_digest(facts: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(learned).encode()).hexdigest()
 
 # %% ../../nbs/0_foundations/saved_format.ipynb #729821cc
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "model.json"
 _WEIGHTS = re.compile(r"weights-[0-9a-f]{8}\.safetensors")
 _CHECKPOINTS = re.compile(r"checkpoint(-perceiver|-planner)?\.safetensors")
@@ -177,13 +178,6 @@ def _read_weights(folder: Path, manifest: dict[str, Any]) -> dict[str, np.ndarra
         return None
 
 
-def _keep_mean_pooling(facts: dict[str, Any]) -> None:
-    "Release 0.1.0 trained its networks on the mean of a sentence model's tokens, whatever the model's own pooling."
-    for holder, key in _editable_text(facts):
-        if key == "text_encoder" and holder[key] != "hashed":
-            holder[key] += "#mean"
-
-
 def read_model(
     source: str | Path,  # A folder, or `hf://owner/name`
 ) -> State:
@@ -199,9 +193,11 @@ def read_model(
             raise InputError(f"{folder / manifest['weights']} is missing, cut short or damaged. Copy the model again.")
         manifest = latest
     facts = manifest["model"]
-    if manifest.get("model_sha256") not in (None, _learned_digest(facts)):  # 0.1.0 wrote none
+    if manifest.get("model_sha256") not in (None, _learned_digest(facts)):
         raise InputError(f"{folder / MANIFEST} is damaged: it doesn't match its checksum. Copy the model again.")
     recall_paths(_editable_text(facts), Path(manifest["weights"]).stem)
-    if "model_sha256" not in manifest:
-        _keep_mean_pooling(facts)
+    try:
+        migrate_model(manifest, arrays)
+    except (LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{folder / MANIFEST} is damaged. Copy the model again.") from error
     return State(facts, arrays)

@@ -12,10 +12,10 @@ from dataclasses import replace
 from tempfile import TemporaryDirectory
 
 from ..core.data import Corpus, TrueEndpoints, Window
-from ..core.planners import Planner
 from ..core.plans import join_steps
 from ..foundations.errors import InputError, escape_controls
 from ..foundations.registry import method_class
+from ..planning.planners import Planner
 from ..scoring.evaluation import evaluate
 
 # %% ../../nbs/7_front_ends/demo.ipynb #c019ab32

@@ -10,6 +10,7 @@ import io
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from html import escape
 from itertools import zip_longest
@@ -23,15 +24,16 @@ from matplotlib.figure import Figure
 
 from ..core.endpoints import GivenEndpoint
 from ..core.metrics import Prediction, Scores
-from ..core.planners import Planner
 from ..core.plans import Plans
-from ..core.queries import Query, ResolvedQuery
+from ..core.queries import Query
 from ..foundations.errors import InputError
 from .figure_files import as_png
 from .lettering import font_advice
 from .plots import draw_graph, draw_marginals, usual_order
 from ..inputs.features.files import FEATURE_SUFFIXES, read_features
-from ..methods.pipeline import graph_of
+from ..methods.task_graph.counting import CountingPlanner
+from ..planning.planners import Planner
+from ..planning.wrappers import part_of
 
 # %% ../../nbs/7_front_ends/explorer.ipynb #6e3eb406
 def uploaded(value: Any) -> bytes | None:
@@ -65,24 +67,13 @@ def _show(image: widgets.Image, figure: Figure | None) -> None:
         image.value = as_png(figure)
 
 
-def _marginals_of(plans: Plans) -> list[dict[str, float]]:
-    columns: list[dict[str, float]] = [{} for _ in plans[0].steps]
-    for plan in plans:
-        share = 1 / len(plans) if plan.probability is None else plan.probability
-        for column, step in zip(columns, plan.steps, strict=True):
-            column[step] = column.get(step, 0) + share
-    return columns
-
-
-def _figures(planner: Planner, query: ResolvedQuery, plans: Plans) -> tuple[Figure | None, Figure | None]:
+def _figures(planner: Planner, plans: Plans) -> tuple[Figure | None, Figure | None]:
     "The heat map and the drawing, where there are any."
-    if not plans:
+    if not (plans and plans.distribution):
         return None, None
-    graph = graph_of(planner)
-    if not graph or "uncertain" not in graph.abilities:
-        return draw_marginals(_marginals_of(plans)), None
-    posterior = planner.posterior(**vars(query))  # type: ignore[attr-defined]
-    return draw_marginals(posterior.marginals()), draw_graph(graph, plans[0])
+    counting = part_of(planner, CountingPlanner)
+    best = replace(plans[0], steps=plans[0].groups or plans[0].steps)
+    return draw_marginals(plans.distribution.marginals()), draw_graph(counting, best) if counting else None
 
 
 def _layout(explorer: "Explorer") -> widgets.VBox:
@@ -107,7 +98,7 @@ def _layout(explorer: "Explorer") -> widgets.VBox:
 
 
 def _steps_in_order(planner: Planner, task: str) -> list[str]:
-    graph = graph_of(planner)
+    graph = part_of(planner, CountingPlanner)
     usual = usual_order(graph, task) if graph else []
     return list(dict.fromkeys([*usual, *planner.vocabulary.tasks[task]]))
 
@@ -185,10 +176,8 @@ class Explorer:
             return
         heat = drawing = None
         try:
-            query, notes = self.planner.understand(self._query())
-            [found] = self.planner.answer_all([query])
-            self.plans = Plans(found, notes + found.notes, found.error)
-            heat, drawing = _figures(self.planner, query, self.plans)
+            [self.plans] = self.planner.plan_all([self._query()])
+            heat, drawing = _figures(self.planner, self.plans)
         except InputError as error:
             self.plans = Plans(error=str(error))
         # A widget's callback has no cell in which to show a warning.

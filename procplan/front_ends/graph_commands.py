@@ -10,18 +10,18 @@ import json
 from argparse import Namespace
 from pathlib import Path
 
-from ..core.models import load_planner
 from ..core.vocabulary import Vocabulary
 from ..foundations.errors import InputError, log
 from .options import corpus_of, refuse_other_data, refuse_unused, training_part
 from .output_files import check_outputs
 from ..inputs.arriving_queries import json_batches
 from ..inputs.labels.records import Json, as_record, check_keys
+from ..methods.constrained import prerequisites_of
 from ..methods.prerequisites.binding import bind_graphs
-from ..methods.prerequisites.constrained import prerequisites_of
 from ..methods.prerequisites.mistakes import Mistakes
 from ..methods.prerequisites.prerequisites import Prerequisites, as_text, form_of
 from ..methods.prerequisites.step_graph import StepGraph
+from ..planning.loading import load_planner
 
 # %% ../../nbs/7_front_ends/graph_commands.ipynb #38c50d8c
 def prerequisites_from(args: Namespace) -> Prerequisites:

@@ -6,39 +6,32 @@
 __all__ = ['Inside', 'look_inside']
 
 # %% ../../nbs/7_front_ends/inside.ipynb #585ec8b2
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from ..core.endpoints import OPEN, GivenEndpoint, Reading, Text
-from ..core.planners import Planner, make_query
 from ..core.queries import ResolvedQuery
 from ..foundations.errors import escape_controls
 from ..methods.pipeline import Pipeline
-from ..methods.prerequisites.constrained import Constrained
+from ..planning.planners import CANDIDATES, Planner, make_query
+from ..planning.wrappers import Wrapper
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 # %% ../../nbs/7_front_ends/inside.ipynb #dd3b292e
-_PLANS_COUNTED = 100
 _STEPS_SHOWN = 5
 
 
-def _readings(planner: Planner, query: ResolvedQuery) -> tuple[Any, Any]:
+def _readings(planner: Planner, query: ResolvedQuery) -> tuple[Text, Text]:
     if query.is_text:
-        return query.start, query.goal
+        return cast(Text, query.start), cast(Text, query.goal)
     if planner.eyes:
         return planner.eyes.perceive([query])[0]
-    [plans] = planner.answer_all([replace(query, top=_PLANS_COUNTED)])
-    start: Reading = defaultdict(float)
-    goal: Reading = defaultdict(float)
-    for plan in plans:
-        weight = 1.0 if plan.probability is None else plan.probability
-        start[plan.steps[0]] += weight
-        goal[plan.steps[-1]] += weight
-    return start, goal
+    [distribution] = planner.distributions([replace(query, top=CANDIDATES)])
+    marginals = distribution.marginals() or [{}]
+    return marginals[0], marginals[-1]
 
 
 def _likeliest(end: Text) -> Reading:
@@ -81,9 +74,11 @@ class Inside:
 
 def look_inside(planner: Planner, start: GivenEndpoint = OPEN, goal: GivenEndpoint = OPEN, **options: Any) -> Inside:
     "The inside of any fitted planner, for the arguments of `plan`."
-    query, _ = planner.understand(make_query(start, goal, **options))
+    query, _ = planner.outermost.understand(make_query(start, goal, **options))
     first, last = _readings(planner, query)
-    inner: Any = planner.planner if isinstance(planner, Constrained) else planner
+    inner: Any = planner
+    while isinstance(inner, Wrapper) and not isinstance(inner, Pipeline):
+        inner = inner.planner
     figure = None
     if hasattr(getattr(inner, "network", None), "accumulator"):
         from procplan.front_ends.sub_chain_plots import draw_sub_chains, sub_chains

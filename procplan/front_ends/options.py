@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from ..core.data import Corpus, Protocol
-from ..core.models import Model, load_planner
+from ..core.models import Model
 from ..core.perceivers import Perceiver
 from ..core.runs import is_main_process
 from ..foundations.errors import InputError
 from ..inputs.corpora import is_named, load_corpus
 from ..inputs.labels.columns import parse_columns
-from ..methods.prerequisites.constrained import Constrained
+from ..methods.constrained import Constrained
+from ..planning.loading import load_planner
 from ..scoring.benchmark import Case, Column, load_folds
 from ..scoring.results import Results
 from ..scoring.sweeps import setting_grids, setting_value

@@ -11,10 +11,10 @@ import sys
 from argparse import Namespace
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 from ..core.endpoints import names_file
-from ..core.planners import Planner
 from ..core.plans import Plan, Plans, join_steps
 from ..core.queries import CONSTRAINTS, Query
 from ..foundations.errors import InputError, escape_controls, log
@@ -33,9 +33,11 @@ from procplan.front_ends.options import (
 from .output_files import check_outputs
 from ..inputs.arriving_queries import json_batches
 from ..inputs.features.files import FEATURE_SUFFIXES
-from ..methods.pipeline import graph_of
-from ..methods.prerequisites.constrained import Constrained, prerequisites_of
+from ..methods.constrained import Constrained, prerequisites_of
 from ..methods.prerequisites.mistakes import Mistakes
+from ..methods.task_graph.counting import CountingPlanner
+from ..planning.planners import CANDIDATES, Planner
+from ..planning.wrappers import part_of
 from ..scoring.exchange import read_query
 
 # %% ../../nbs/7_front_ends/plan_command.ipynb #dad52842
@@ -53,7 +55,7 @@ def _needs_zero_shot(args: Namespace, *ends: object) -> bool:
     return _shows_pixels(*ends) and not given(args, "model", "method", "features", "videos", "pictures")
 
 
-def _planner(args: Namespace, zero_shot: bool) -> Any:
+def _planner(args: Namespace, zero_shot: bool) -> Planner:
     if args.model:
         planner = require_planner(saved_model(args))
         refuse_other_data(args, planner)
@@ -66,61 +68,53 @@ def _planner(args: Namespace, zero_shot: bool) -> Any:
     return require_planner(planner).fit(training_part(corpus(), args.split), args.horizon)
 
 
-def _reasons(planner: Planner, plan: Plan) -> list[dict[str, Any]]:
-    prerequisites = prerequisites_of(planner)
-    if not prerequisites or (plan.task and plan.task not in prerequisites.tasks):
-        return []
-    return [reason._asdict() for reason in prerequisites.explain(plan.steps, plan.task)]
+Insights = dict[str, list]  # as `--json` prints them
 
 
-def _graph_insights(planner: Planner, plans: Plans, args: Namespace) -> dict[str, Any]:
-    "For a plan that comes from the prerequisites, or is held to given ones."
-    if args.marginals or args.samples:
-        raise InputError(
-            "--marginals and --samples are the chain's, so they need --start and --goal, and no graph or history."
-        )
-    if args.draw:
-        prerequisites = prerequisites_of(planner)
-        task = prerequisites.find_task(plans[0].task, plans[0].steps)
-        draw_to(args.draw, prerequisites[task], Mistakes((), task, plans[0].steps))
-    return {"reasons": _reasons(planner, plans[0])} if args.explain else {}
+def _explanation(planner: Planner, plan: Plan) -> Insights:
+    "The counts of the plan's transitions, and its prerequisites."
+    counting, prerequisites = part_of(planner, CountingPlanner), prerequisites_of(planner)
+    has_graph = prerequisites and (not plan.task or plan.task in prerequisites.tasks)
+    has_counts = counting and plan.task in counting.tasks and not isinstance(planner, Constrained)
+    if not has_graph and not has_counts:
+        raise InputError("--explain needs a known task, and a model that plans with the task graph or has a --graph.")
+    return {
+        "transitions": [seen._asdict() for seen in counting.explain(plan)] if counting and has_counts else [],
+        "reasons": [reason._asdict() for reason in prerequisites.explain(plan.steps, plan.task)] if has_graph else [],
+    }
 
 
-def _insights(planner: Any, plans: Plans, args: Namespace, options: dict[str, Any]) -> dict[str, Any]:
-    if not plans or not any(given(args, *_INSIGHTS).values()):
+def _draw(planner: Planner, plan: Plan, query: Query, path: Path) -> None:
+    "On the prerequisites, if the plan comes from those or is held to given ones. Else on the counts."
+    counting, prerequisites = part_of(planner, CountingPlanner), prerequisites_of(planner)
+    if prerequisites and (isinstance(planner, Constrained) or query.history or query.is_open):
+        task = prerequisites.find_task(plan.task, plan.steps)
+        return draw_to(path, prerequisites[task], Mistakes((), task, plan.steps))
+    if not counting:
+        raise InputError("--draw needs a model that plans with the task graph, or that has a --graph.")
+    from procplan.front_ends.figure_files import save_figure
+    from procplan.front_ends.plots import draw_graph
+
+    save_figure(draw_graph(counting, plan), path)
+
+
+def _insights(planner: Planner, plans: Plans, args: Namespace) -> Insights:
+    if not (plans and plans.distribution and plans.query):
         return {}
-    if args.steps and not hasattr(planner, "sample"):
-        refuse_unused(args, _INSIGHTS, "they come from counts, and there are none of a listed task")
-    plans = Plans(replace(plan, steps=plan.groups or plan.steps) for plan in plans)  # what is known is of steps
-    if isinstance(planner, Constrained) or args.history or Query(args.start, args.goal, next=args.next).is_open:
-        return _graph_insights(planner, plans, args)
-    if list(given(args, *_INSIGHTS)) == ["samples"] and hasattr(planner, "sample"):
-        return {"samples": planner.sample(Query(args.start, args.goal, **options), args.samples, args.seed)}
-    graph = graph_of(planner)
-    if not graph:
-        raise InputError(
-            "--explain, --draw, --marginals and --samples need a model that plans with the task graph. "
-            "diffusion and lm take --samples too."
-        )
-    extra: dict[str, Any] = {}
-    if args.explain:
-        extra["transitions"] = [transition._asdict() for transition in graph.explain(plans[0])]
-        extra["reasons"] = _reasons(planner, plans[0])
-    if args.marginals or args.samples:
-        posterior = planner.posterior(args.start, args.goal, **options)
+    best = replace(plans[0], steps=plans[0].groups or plans[0].steps)  # what is known is of steps
+    extra = _explanation(planner, best) if args.explain else {}
     if args.marginals:
-        extra["marginals"] = posterior.marginals()
+        extra["marginals"] = plans.distribution.marginals()
     if args.samples:
-        extra["samples"] = [plan.steps for plan in posterior.sample(args.samples, args.seed)]
+        extra["samples"] = [plan.steps for plan in plans.distribution.sample(args.samples, args.seed)]
+    if (args.marginals or args.samples) and not plans.is_exact:
+        plans.notes.append("The marginals and samples are approximate: they are of the plans that were found.")
     if args.draw:
-        from procplan.front_ends.figure_files import save_figure
-        from procplan.front_ends.plots import draw_graph
-
-        save_figure(draw_graph(graph, plans[0]), args.draw)
+        _draw(planner, best, plans.query, args.draw)
     return extra
 
 
-def _insight_lines(extra: dict[str, Any]) -> list[str]:
+def _insight_lines(extra: Insights) -> list[str]:
     lines = []
     for seen in extra.get("transitions", ()):
         lines.append(f"  {join_steps([seen['before'], seen['after']])}: seen {seen['seen']} of {seen['out_of']} times")
@@ -166,7 +160,7 @@ def _look_inside(planner: Planner, plans: Plans, args: Namespace, options: dict[
         args.draw = None
     elif inside.figure:
         log.warning("For a picture of the sub-chains and the accumulator, add --draw FILE.png.")
-    extra = _insights(planner, plans, args, options)
+    extra = _insights(planner, plans, args)
     lines = [repr(plans), *_insight_lines(extra), "", repr(inside)]
     say(json.dumps(plans.to_dict() | extra | {"inside": inside.to_dict()}) if args.json else "\n".join(lines))
 
@@ -182,8 +176,12 @@ def run_plan(args: Namespace) -> None:
         return _plan_file(args, options)
     check_outputs(args)
     planner = _planner(args, _needs_zero_shot(args, args.start, args.goal))
+    top = options.get("top", 1)
+    if args.marginals or args.samples:
+        options["top"] = max(top, CANDIDATES)  # for a method that only lists plans
     plans = planner.plan(args.start, args.goal, **options)
+    del plans[top:]
     if args.inside and plans:
         return _look_inside(planner, plans, args, options)
-    extra = _insights(planner, plans, args, options)
+    extra = _insights(planner, plans, args)
     say(json.dumps(plans.to_dict() | extra) if args.json else "\n".join([repr(plans), *_insight_lines(extra)]))

@@ -18,7 +18,7 @@ from ..core.plans import Plan
 from ..foundations.errors import InputError
 from .figure_files import ShownFigure
 from .lettering import label, set_fonts
-from ..methods.pipeline import Graph
+from ..methods.task_graph.counting import CountingPlanner
 
 # %% ../../nbs/7_front_ends/plots.ipynb #7856155b
 MAX_DRAWN = 30
@@ -27,7 +27,7 @@ _GREY = "#64748b"
 _DRAWING_INCHES = 4.0  # the least width beside the names
 
 
-def usual_order(graph: Graph, task: str) -> list[str]:
+def usual_order(graph: CountingPlanner, task: str) -> list[str]:
     "A task's steps, by how far into a procedure they come on average."
     model = graph.tasks[task]
     places: dict[str, list[float]] = {}
@@ -63,7 +63,7 @@ def _fit_labels(figure: Figure) -> None:
     figure.set_figwidth(max(figure.get_figwidth(), widest / figure.dpi + _DRAWING_INCHES))
 
 
-def _drawn_steps(graph: Graph, task: str, plan: Plan) -> list[str]:
+def _drawn_steps(graph: CountingPlanner, task: str, plan: Plan) -> list[str]:
     "The plan's steps and the most frequent others, from the top of the page down."
     order = usual_order(graph, task)
     frequent = [step for pair, _ in graph.tasks[task].transitions.most_common() for step in pair]
@@ -77,7 +77,7 @@ def _step_label(step: str, plan: Plan) -> str:
     return f"{label(step)} ({label(positions, 16)})" if positions else label(step)
 
 
-def draw_graph(graph: Graph, plan: Plan) -> Figure:
+def draw_graph(graph: CountingPlanner, plan: Plan) -> Figure:
     "The graph of the plan's task, with the plan on it."
     if plan.task is None or plan.task not in graph.tasks:
         raise InputError(f"There is no graph for the task {plan.task!r}.")

@@ -16,7 +16,6 @@ from functools import cache
 
 from ..core.data import Corpus, Protocol
 from ..core.metrics import Scores, compare, score
-from ..core.planners import Planner
 from ..core.queries import Query
 from ..core.runs import is_main_process
 from ..core.segment_metrics import pooled_segments
@@ -37,6 +36,7 @@ from procplan.front_ends.options import (
     settings_of,
 )
 from .output_files import check_outputs
+from ..planning.planners import Planner
 from ..scoring.benchmark import benchmark, pooled
 from ..scoring.breakdown import break_down
 from ..scoring.evaluation import evaluate, evaluate_endpoints

@@ -16,13 +16,13 @@ import ipywidgets
 import numpy as np
 
 from ..core.endpoints import VIDEO_SUFFIXES, Step
-from ..core.planners import Planner
 from ..foundations.errors import InputError
 from .figure_files import as_png
 from .graph_plots import draw_prerequisites
 from .timeline_plots import draw_timeline
 from ..methods.following.follower import Follower, Report
 from ..methods.prerequisites.mistakes import Mistake, Mistakes
+from ..planning.planners import Planner
 
 # %% ../../nbs/7_front_ends/scrubber.ipynb #83831a4d
 def _frame(path: Path, second: int) -> bytes:

@@ -23,11 +23,11 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
-from ..core.planners import Planner
 from ..foundations.errors import LIMITS, InputError, log
 from .server_page import PAGE, PAGE_POLICY
 from .service import Service
 from ..inputs.labels.records import Json, Record, parse_json
+from ..planning.planners import Planner
 
 # %% ../../nbs/7_front_ends/server.ipynb #ec55efc7
 LOCAL_NAMES = ("localhost", "127.0.0.1", "[::1]")

@@ -19,13 +19,13 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from ..core.endpoints import GivenEndpoint, names_file
-from ..core.planners import Planner
 from ..core.queries import Query
 from ..foundations.errors import InputError
 from .graph_commands import check_record
 from ..inputs.labels.records import Json, Record, as_record, check_keys
+from ..methods.constrained import prerequisites_of
 from ..methods.following.follower import Follower, as_row, following_graph
-from ..methods.prerequisites.constrained import prerequisites_of
+from ..planning.planners import Planner
 from ..scoring.exchange import read_query
 
 # %% ../../nbs/7_front_ends/service.ipynb #6d4f8a8a

@@ -8,27 +8,25 @@ __all__ = ['TextRow', 'run_steps']
 # %% ../../nbs/7_front_ends/steps_command.ipynb #393f950e
 import json
 from argparse import Namespace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..core.models import load_planner
-from ..core.repetition import is_closed, wants_grouping
 from ..foundations.errors import InputError, escape_controls, log
 from ..foundations.matching import Matcher
-from ..foundations.registry import step_groups
 from .options import corpus_of, refuse_other_data, training_part
 from .output_files import check_outputs
 from .spreadsheets import as_csv, write_csv
-
-if TYPE_CHECKING:
-    from procplan.methods.free_text.placing import TaskSteps
+from ..methods.free_text.placing import TaskSteps
+from ..methods.free_text.repetition import is_closed, wants_grouping
+from ..methods.free_text.step_groups import StepGroups
+from ..methods.free_text.wrapper import groups_of
+from ..planning.loading import load_planner
 
 # %% ../../nbs/7_front_ends/steps_command.ipynb #0b3bf6bc
 TextRow = tuple[str, str, str]  # task, text and step
 
 
-def _task_rows(name: str, task: "TaskSteps") -> list[TextRow]:
+def _task_rows(name: str, task: TaskSteps) -> list[TextRow]:
     counts = task.text.counts
     positions = np.bincount(task.numbers, counts * task.text.positions) / np.bincount(task.numbers, counts)
     place = dict(zip(task.steps, positions, strict=True))
@@ -40,7 +38,7 @@ def _rows(args: Namespace) -> list[TextRow]:
     if args.model:
         planner = load_planner(args.model)
         refuse_other_data(args, planner)
-        groups = planner.groups
+        groups = groups_of(planner)
         if groups is None:
             raise InputError(f"The model in {args.model} took its steps as they were, so it has no groups.")
     else:
@@ -50,7 +48,7 @@ def _rows(args: Namespace) -> list[TextRow]:
             return [(task, step, step) for task, steps in corpus.tasks.items() for step in steps]
         if not wants_grouping(corpus):
             log.warning("Training wouldn't group these steps by itself. Pass it this table with --steps.")
-        groups = step_groups()().fit(corpus)
+        groups = StepGroups().fit(corpus)
     return [row for name, task in groups.tasks.items() for row in _task_rows(name, task)]
 
 

@@ -8,7 +8,7 @@ __all__ = ['DEFAULT_HORIZON', 'NetworkConfig', 'Budget', 'WindowObjective', 'Net
 # %% ../../nbs/3_learning/network_planners.ipynb #cfc522c5
 import math
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import ClassVar
 
@@ -19,8 +19,7 @@ from torch.nn import functional as F
 
 from ..core.data import Corpus
 from ..core.endpoints import Kind
-from ..core.planners import Planner
-from ..core.plans import Plans
+from ..core.plans import Distribution, Plans
 from ..core.queries import Query, ResolvedQuery
 from ..foundations.devices import device, shared_map
 from ..foundations.embeddings import embed
@@ -33,6 +32,7 @@ from .query_batches import QueryBatch, stack_queries
 from .resuming import load_network, network_state
 from .tensors import INFERENCE_BATCH, WindowBatch, WindowTensors
 from .training import Objective, Recipe, fingerprint, seeded, train
+from ..planning.planners import DistributionPlanner, without_repeats
 
 # %% ../../nbs/3_learning/network_planners.ipynb #9f7d99d0
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def _size_empty_buffers(network: nn.Module, saved: State) -> None:
             buffer.resize_(saved.arrays[name].shape)
 
 # %% ../../nbs/3_learning/network_planners.ipynb #ef63d4f0
-class NetworkPlanner(Planner):
+class NetworkPlanner(DistributionPlanner):
     "A planner that trains one network on windows of one horizon."
 
     Config: ClassVar[type[Settings]] = NetworkConfig
@@ -160,8 +160,8 @@ class NetworkPlanner(Planner):
         "The loss of `self.network` on `data`."
 
     @abstractmethod
-    def answer_batch(self, batch: QueryBatch) -> list[Plans]:
-        "Each query's plans. The network is in evaluation mode, gradients are off, and torch is seeded."
+    def decode_batch(self, batch: QueryBatch) -> Iterable[Distribution]:
+        "Each query's distribution. The network is in evaluation mode, gradients are off, and torch is seeded."
 
     def prepare(self, data: WindowTensors) -> None:
         "Take what is counted, and not learned, from the first `data.size` windows. The others are held out."
@@ -212,15 +212,21 @@ class NetworkPlanner(Planner):
         has_step = F.pad(steps_by_task(self.vocabulary), (0, 0, 0, 1), value=True)  # `NO_TASK` picks the last row
         return replace(batch, allowed=within_task(batch.allowed, has_step.to(device())[batch.task]))
 
-    def answer(self, query: ResolvedQuery) -> Plans:
-        return _answer_in_batches(self, [query])[0]
+    def distributions(self, queries: Sequence[ResolvedQuery]) -> Iterator[Distribution]:
+        for query in queries:
+            _check_horizon(query, self.horizon)
+        self.network.eval()
+        for first in range(0, len(queries), INFERENCE_BATCH):
+            batch = self.query_batch(queries[first : first + INFERENCE_BATCH])
+            # Every batch starts from the same seed, so a method that samples gives the same answer each time.
+            with torch.no_grad(), seeded(self.config.seed):
+                found = self.decode_batch(batch)
+            yield from found
 
     def answer_all(self, queries: Sequence[ResolvedQuery]) -> list[Plans]:
-        keys = [query if query.names_its_ends else at for at, query in enumerate(queries)]
-        distinct = dict(zip(keys, queries, strict=True))  # a repeated query in text is answered once
-        answers = shared_map(lambda share: _answer_in_batches(self, share), list(distinct.values()))
-        by_key = dict(zip(distinct, answers, strict=True))
-        return [by_key[key] for key in keys]
+        distinct, places = without_repeats(queries)
+        answers = shared_map(super().answer_all, distinct)
+        return [answers[at] for at in places]
 
     def store(self, state: State) -> None:
         state.facts["feature_width"] = self.feature_width
@@ -234,15 +240,3 @@ class NetworkPlanner(Planner):
         _size_empty_buffers(self.network, saved)
         load_network(self.network, saved)
         self.network.to(device()).eval()
-
-# %% ../../nbs/3_learning/network_planners.ipynb #d0e59642
-def _answer_in_batches(planner: NetworkPlanner, queries: Sequence[ResolvedQuery]) -> list[Plans]:
-    for query in queries:
-        _check_horizon(query, planner.horizon)
-    planner.network.eval()
-    answers = []
-    for first in range(0, len(queries), INFERENCE_BATCH):
-        batch = planner.query_batch(queries[first : first + INFERENCE_BATCH])
-        with torch.no_grad(), seeded(planner.config.seed):
-            answers += planner.answer_batch(batch)
-    return answers

@@ -26,6 +26,7 @@ from torch.optim import Optimizer
 
 from ..core.runs import Run
 from ..foundations.errors import InputError, log
+from ..foundations.migrations import migrate_checkpoint
 from ..foundations.saved_format import FORMAT, State
 from ..foundations.writing import replacing
 
@@ -51,7 +52,7 @@ class Progress:
     history: list[EpochRecord] = field(default_factory=list)
     best_epoch: int = 0
     best: dict[str, Tensor] = field(default_factory=dict)
-    best_has_buffers: bool = False  # release 0.1.0 kept the best epoch's weights alone
+    best_has_buffers: bool = False
     final: bool = False  # the checkpoint holds the finished network, and nothing to train on with
 
 
@@ -178,7 +179,8 @@ def read_checkpoint(
         _check_run(facts, run, identity)
         groups = _tensor_groups(path)
         count = sum(len(members) for members in groups.values())
-        _expect(facts.get("tensors", count) == count, "number of tensors")
+        migrate_checkpoint(facts, count)
+        _expect(facts["tensors"] == count, "number of tensors")
         _expect({"step", "loss", "history", "best_epoch"} <= facts["progress"].keys(), "position")
         progress = Progress(**facts["progress"], best=groups["best"])
         moments = {int(group): members for group, members in groups.items() if group.isdigit()}
@@ -222,7 +224,7 @@ _PERCEIVER_SHARE = 0.5  # a pipeline's first network leaves the second as much
 def bytes_written(path: Path) -> int:
     "The size of the checkpoint at `path` and of all that it has replaced; 0 if there is none to read."
     try:
-        return int(_facts(path).get("earlier_bytes", 0)) + path.stat().st_size
+        return int(_facts(path)["earlier_bytes"]) + path.stat().st_size
     except _DAMAGE:
         return 0
 

@@ -6,20 +6,17 @@
 __all__ = ['StepCrossEntropy', 'StepClassifier']
 
 # %% ../../nbs/3_learning/step_classifiers.ipynb #17c61c7d
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..core.plans import Plans
-from ..core.queries import ResolvedQuery
+from ..core.plans import Distribution
 from ..foundations.errors import InputError
 from .network_planners import NetworkConfig, NetworkPlanner, WindowObjective
-from .query_batches import QueryBatch, named_plans, path_of
-from .ranking import best_products
+from .query_batches import QueryBatch, decode_scores
 from .tensors import WindowBatch, WindowTensors
 
 # %% ../../nbs/3_learning/step_classifiers.ipynb #b03264f4
@@ -68,14 +65,6 @@ class StepClassifier(NetworkPlanner):
             raise InputError(f"{type(self).__name__}.build_network must return a torch module that has parameters.")
         return StepCrossEntropy(self.network, data, config, self.step_count)
 
-    def answer_batch(self, batch: QueryBatch) -> list[Plans]:
+    def decode_batch(self, batch: QueryBatch) -> Iterator[Distribution]:
         log_p = batch.log_probabilities(_logits(self.network, batch, self.horizon, self.step_count))
-        pairs = zip(batch.queries, log_p, strict=True)
-        return [named_plans(query, best_products(rows, query.top), self.vocabulary) for query, rows in pairs]
-
-    @torch.no_grad()
-    def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float]:
-        batch = self.query_batch([query])
-        [log_p] = batch.log_probabilities(_logits(self.network.eval(), batch, self.horizon, self.step_count))
-        paths = [path_of(steps, query, self.horizon, self.vocabulary) for steps in plans]
-        return [math.exp(log_p[range(self.horizon), path].sum()) if path else 0.0 for path in paths]
+        return (decode_scores(query, rows, self.vocabulary) for query, rows in zip(batch.queries, log_p, strict=True))

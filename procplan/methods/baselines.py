@@ -15,15 +15,17 @@ import numpy as np
 
 from ..core.data import Corpus, pad_front, stable_hash
 from ..core.endpoints import Endpoint, Kind, Step, Text
-from ..core.planners import Planner
-from ..core.plans import Plan, Plans
+from ..core.plans import Distribution, Plan
 from ..core.queries import ResolvedQuery, Steps, TextQuery
 from ..foundations.embeddings import embed
 from ..foundations.errors import InputError
 from ..foundations.saved_format import State
 from ..foundations.settings import Settings, within
 from ..inputs.features.folders import as_observation
+from .task_graph.conditioning import no_plan
 from .task_graph.counting import CountingPlanner, GraphConfig
+from ..planning.mixtures import Listed
+from ..planning.planners import Planner
 
 # %% ../../nbs/4_methods/baselines.ipynb #d7766b75
 @dataclass(frozen=True)
@@ -79,9 +81,8 @@ class FirstOrderChain(CountingPlanner):
     Config = ChainConfig
     abilities = frozenset({"done", "include", "avoid", "no horizon"})
 
-    def perceived(self, query: ResolvedQuery) -> TextQuery:
+    def committed(self, query: TextQuery) -> TextQuery:
         "The query with each endpoint's likeliest step, of those in the task."
-        query = super().perceived(query)
         if query.names_its_ends:
             return query
 
@@ -89,27 +90,22 @@ class FirstOrderChain(CountingPlanner):
             if isinstance(end, str):
                 return end
             steps = self.vocabulary.steps_of(query.task)
-            return max(steps, key=lambda step: (step not in query.avoid, end.get(step, 0)))
+            return max(query.permitted(steps) or steps, key=lambda step: end.get(step, 0))
 
         return TextQuery.of(query, likeliest(query.start), likeliest(query.goal))
 
     def knows_nothing_of(self, query: TextQuery) -> bool:
         return self.is_new_task(query.task) or super().knows_nothing_of(query)
 
-    def answer(self, query: ResolvedQuery) -> Plans:
-        query = self.perceived(query)
+    def distribution(self, query: TextQuery) -> Distribution:
+        query = self.committed(query)
         if self.knows_nothing_of(query):
             waiting = (str(query.start),) * ((query.horizon or 2) - 1)
-            return Plans([Plan((*waiting, str(query.goal)), 0.0, query.task)])
-        posterior = self.condition(query)
-        return Plans(posterior.best(query.top), posterior.notes)
-
-    def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float]:
-        query = self.perceived(query)
-        if self.knows_nothing_of(query):
-            return [0.0] * len(plans)
-        posterior = self.condition(query)
-        return [posterior.plan(steps).probability or 0.0 for steps in plans]
+            return Listed([Plan((*waiting, str(query.goal)), 0.0, query.task)]).keeping(query.all_rules)
+        distribution = self.models.condition(query, self.config.noise)
+        if not distribution:
+            raise no_plan(query)
+        return distribution
 
 # %% ../../nbs/4_methods/baselines.ipynb #033b4bac
 _Table = dict[tuple[str | None, Text, Text], Counter[Steps]]  # the windows of each task, first step and last step
@@ -144,19 +140,10 @@ class CountTable(FirstOrderChain):
             self._tables[horizon] = self._table(horizon)
         return self._tables[horizon].get((query.task, query.start, query.goal), Counter())
 
-    def answer(self, query: ResolvedQuery) -> Plans:
-        query = self.perceived(query)
-        counts = self._windows_like(query)
-        if not counts:
-            return super().answer(query)
-        return Plans(Plan(steps, count / counts.total(), query.task) for steps, count in counts.most_common(query.top))
-
-    def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float]:
-        query = self.perceived(query)
-        counts = self._windows_like(query)
-        if not counts:
-            return super().probabilities(query, plans)
-        return [counts[tuple(steps)] / counts.total() for steps in plans]
+    def distribution(self, query: TextQuery) -> Distribution:
+        counts = self._windows_like(self.committed(query))
+        counted = Listed(Plan(steps, count / counts.total(), query.task) for steps, count in counts.most_common())
+        return counted.keeping(query.all_rules) or super().distribution(query)
 
 # %% ../../nbs/4_methods/baselines.ipynb #db611e8d
 class NearestNeighbour(Planner):

@@ -8,25 +8,28 @@ __all__ = ['PRIOR_WINDOWS', 'mixture_weights', 'EnsembleConfig', 'Ensemble']
 # %% ../../nbs/4_methods/ensemble.ipynb #1efa45b8
 import re
 import shutil
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..core.data import Corpus
 from ..core.endpoints import Kind
-from ..core.models import Horizons, Model, from_state, horizon_list
+from ..core.models import Horizons, Model, horizon_list
 from ..core.overlap import Overlap, joined_records, training_record
-from ..core.planners import Planner
-from ..core.plans import Plan, Plans
+from ..core.plans import Distribution, Plans
 from ..core.queries import Query, ResolvedQuery, Steps
 from ..core.runs import is_main_process
 from ..foundations.errors import InputError, UnknownSetting, log
 from ..foundations.registry import method_class
 from ..foundations.saved_format import State
-from ..foundations.settings import Settings, within
+from ..foundations.settings import Settings, share_out, within
 from ..inputs.features.blurring import blurred
+from ..planning.loading import from_state
+from ..planning.mixtures import mix
+from ..planning.planners import DistributionPlanner, Planner
+from ..planning.wrappers import around
 
 # %% ../../nbs/4_methods/ensemble.ipynb #73c7bc25
 PRIOR_WINDOWS = 10  # for each member
@@ -61,21 +64,6 @@ def _weights_on(members: Sequence[Planner], held: Corpus, horizons: Sequence[int
             of_truth[row, column] = _probabilities(plans, member).get(windows[row].steps, 0.0)
     return mixture_weights(of_truth).tolist()
 
-
-def _mixed(answers: Sequence[Plans], members: Sequence[Planner], weights: Sequence[float], top: int) -> Plans:
-    "One answer from each member's. A member that has none leaves its weight to the others."
-    answering = sum(weight for plans, weight in zip(answers, weights, strict=True) if plans)
-    if not answering:
-        return answers[0]
-    totals: dict[Steps, float] = defaultdict(float)
-    for plans, member, weight in zip(answers, members, weights, strict=True):
-        for steps, probability in _probabilities(plans, member).items():
-            totals[steps] += weight / answering * probability
-    tasks = {plan.steps: plan.task for plans in reversed(answers) for plan in plans if plan.task}
-    best = sorted(totals, key=lambda steps: -totals[steps])[:top]
-    notes = dict.fromkeys(note for plans in answers for note in plans.notes)
-    return Plans([Plan(steps, totals[steps], tasks.get(steps)) for steps in best], notes)
-
 # %% ../../nbs/4_methods/ensemble.ipynb #bb00ff87
 @dataclass(frozen=True)
 class EnsembleConfig(Settings):
@@ -96,19 +84,8 @@ def _member_names(config: EnsembleConfig, source: str = "features") -> list[str]
     return names
 
 
-def _has_setting(method: str, name: str, value: object) -> bool:
-    try:
-        method_class(method)(**{name: value})
-    except UnknownSetting:
-        return False
-    return True
-
-
-def _settings_for(method: str, settings: dict[str, object]) -> dict[str, object]:
-    "Those of the settings that are meant for this member, without its prefix."
-    prefix = f"{method}__"
-    shared = {name: value for name, value in settings.items() if _has_setting(method, name, value)}
-    return shared | {name.removeprefix(prefix): value for name, value in settings.items() if name.startswith(prefix)}
+def _shared_out(settings: dict[str, object], methods: Sequence[str]) -> dict[str, dict[str, object]]:
+    return share_out(settings, methods, lambda method, name, value: method_class(method)(**{name: value}))
 
 
 def _settings_of(members: Sequence[Planner]) -> dict[str, object]:
@@ -116,7 +93,7 @@ def _settings_of(members: Sequence[Planner]) -> dict[str, object]:
     return {f"{member.name}__{name}": value for member in members for name, value in member.all_settings().items()}
 
 # %% ../../nbs/4_methods/ensemble.ipynb #45e3915c
-class Ensemble(Planner):
+class Ensemble(DistributionPlanner):
     "A weighted mixture of planners."
 
     name = "ensemble"
@@ -130,10 +107,7 @@ class Ensemble(Planner):
         own = {name: settings.pop(name) for name in vars(EnsembleConfig()) if name in settings}
         super().__init__(preset, **own)
         names = _member_names(self.config)
-        for setting, value in settings.items():
-            if not any(_settings_for(name, {setting: value}) for name in names):
-                raise UnknownSetting(f"There is no setting '{setting}' in an ensemble of {', '.join(names)}.")
-        self._member_settings = {"seed": self.config.seed} | settings
+        self._member_settings = _shared_out(settings, names)
         self._join([self._new_member(name) for name in names])
 
     @classmethod
@@ -142,11 +116,15 @@ class Ensemble(Planner):
         return _ensemble_of(planners, validation, horizon)
 
     def _new_member(self, name: str) -> Planner:
-        return method_class(name)(**_settings_for(name, self._member_settings))
+        settings = self._member_settings[name]
+        with suppress(UnknownSetting):
+            return method_class(name)(**{"seed": self.config.seed} | settings)
+        return method_class(name)(**settings)
 
     def _join(self, members: Sequence[Planner]) -> None:
         self.members = members
         self.abilities = frozenset.intersection(*(member.abilities for member in members)) - {"open ends", "next"}
+        self.weighs_every_plan = all(member.weighs_every_plan for member in members)
         self.uses_task = any(member.uses_task for member in members)
 
     @property
@@ -165,14 +143,10 @@ class Ensemble(Planner):
             member.understand(resolved)  # refuses what the member would fail on
         return resolved, notes
 
-    def answer(self, query: ResolvedQuery) -> Plans:
-        return self.answer_all([query])[0]
-
-    def answer_all(self, queries: Sequence[ResolvedQuery]) -> list[Plans]:
+    def distributions(self, queries: Sequence[ResolvedQuery]) -> Iterator[Distribution]:
         wider = [replace(query, top=max(query.top, self.config.candidates)) for query in queries]
-        by_query = zip(*(member.answer_all(wider) for member in self.members), strict=True)
-        pairs = zip(queries, by_query, strict=True)
-        return [_mixed(answers, self.members, self.weights, query.top) for query, answers in pairs]
+        by_query = zip(*(member.distributions(wider) for member in self.members), strict=True)
+        return (mix(parts, np.log(self.weights).tolist()) for parts in by_query)
 
     def all_settings(self) -> dict[str, object]:
         return super().all_settings() | _settings_of(self.members)
@@ -185,7 +159,7 @@ class Ensemble(Planner):
     def restore(self, state: State) -> None:
         self.weights = [float(weight) for weight in state.facts["weights"]]
         self._join([from_state(state.part(f"member{at}")) for at in range(len(self.weights))])
-        self._member_settings = _settings_of(self.members)
+        self._member_settings = {member.name: member.all_settings() for member in self.members}
 
 # %% ../../nbs/4_methods/ensemble.ipynb #fe852938
 def _train(ensemble: Ensemble, corpus: Corpus) -> None:
@@ -231,8 +205,8 @@ def _ensemble_of(planners: Sequence[Planner], validation: Corpus, horizon: Horiz
     ensemble = Ensemble.__new__(Ensemble)
     Model.__init__(ensemble, members="+".join(planner.name for planner in planners))
     ensemble._join(list(planners))
-    ensemble._member_settings = _settings_of(planners)
-    ensemble.groups = first.groups
+    ensemble._member_settings = {planner.name: planner.all_settings() for planner in planners}
+    ensemble.outer = first.outer and around(first.outer, ensemble)
     ensemble.vocabulary = first.vocabulary
     ensemble.protocol = first.protocol
     ensemble.source = first.source

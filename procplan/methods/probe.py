@@ -17,7 +17,6 @@ from ..core.endpoints import Endpoint, Reading, Text, kind_of
 from ..core.models import Model
 from ..core.perceivers import Perceiver, Role, read_each
 from ..core.queries import ResolvedQuery
-from ..core.repetition import is_grouped_text
 from ..foundations.errors import InputError
 from ..foundations.progress import progress
 from ..foundations.saved_format import State
@@ -25,6 +24,7 @@ from ..foundations.settings import Settings
 from ..inputs.features.folders import as_observation
 from .discriminant import discriminants
 from .free_text.describing import step_scorer
+from .free_text.repetition import is_grouped_text
 
 # %% ../../nbs/4_methods/probe.ipynb #52fdced9
 @dataclass(frozen=True)
@@ -114,8 +114,6 @@ class LinearProbe(Perceiver):
         return scores
 
     def familiarity(self, observation: Endpoint, role: Role, query: ResolvedQuery) -> float:
-        if f"{role}_centres" not in self.arrays:  # release 0.1.0 saved none
-            return 1.0
         centres, reach = (self.arrays[f"{role}_{key}"] for key in ("centres", "reach"))
         row = as_observation(observation, centres.shape[1]).mean(0)
         nearest = np.linalg.norm(centres - row, axis=1).min()

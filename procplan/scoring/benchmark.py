@@ -20,7 +20,6 @@ from typing import Any, Literal
 from ..core.attributes import CannotSave
 from ..core.data import Corpus, stable_hash
 from ..core.metrics import WORD_METRICS, Scores, compare, score
-from ..core.planners import Planner
 from ..core.runs import is_main_process
 from ..core.word_metrics import add_word_scores
 from ..foundations.errors import InputError
@@ -29,6 +28,7 @@ from ..foundations.registry import method_class
 from ..foundations.writing import check_writable, locked, replace_text
 from ..inputs.corpora import load_corpus
 from ..inputs.features.folders import FeatureSource
+from ..planning.planners import Planner
 from .evaluation import add_calibration, evaluate
 from .exchange import write_predictions
 from .paper_tables import paper_texts

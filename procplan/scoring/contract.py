@@ -10,16 +10,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from math import isclose
+from math import inf, isclose
 from tempfile import TemporaryDirectory
 
 from ..core.data import Corpus, Procedure, Window
-from ..core.models import load_planner
-from ..core.planners import Planner, make_query
 from ..core.plans import Plans
 from ..core.queries import CONSTRAINTS, Query
+from ..core.rules import END
 from ..foundations.errors import InputError
 from ..inputs.features.simulated import SimulatedFeatures
+from ..planning.loading import load_planner
+from ..planning.planners import Planner, make_query
 
 # %% ../../nbs/5_scoring/contract.ipynb #7a6e43d5
 class BrokenContract(AssertionError):
@@ -48,7 +49,8 @@ def _with(query: Query, constraint: str, steps: tuple[str, ...]) -> Query:
 
 def _ask(planner: Planner, query: Query) -> Plans:
     [plans] = planner.plan_all([query])
-    _expect(plans, f"a query that it can meet gets a plan (it said: {plans.error})")
+    _expect(plans, f"a query that it can meet gets a plan (it said: {plans.error or plans.notes})")
+    _check_one_distribution(plans)
     return plans
 
 
@@ -70,6 +72,31 @@ def _check_answer(plans: Plans, query: Query, known_steps: set[str]) -> None:
     _expect(min(probabilities) >= 0 and sum(probabilities) <= 1 + 1e-6, "probabilities sum to at most 1")
 
 
+_DRAWS = 20
+
+
+def _check_one_distribution(plans: Plans) -> None:
+    "The answer's plans, probabilities, samples and marginals must all tell the same."
+    distribution = plans.distribution
+    assert distribution is not None
+    for plan in plans:
+        own = distribution.probability(plan.groups or plan.steps)
+        is_same = plan.probability is None or isclose(plan.probability, own or 0, rel_tol=1e-6)
+        _expect(is_same, "a plan's probability is that of the distribution")
+    marginals = distribution.marginals()
+    _expect(all(isclose(sum(own.values()), 1) for own in marginals), "each position's marginals sum to 1")
+    for plan in [*plans, *distribution.sample(_DRAWS)]:
+        steps = plan.groups or plan.steps
+        fits = len(steps) == len(marginals) or plan.ends
+        _expect(fits, "plans, samples and marginals are of one length")
+        least = min((own.get(step, 0) for own, step in zip(marginals, steps, strict=False)), default=1)
+        _expect(least >= (plan.probability or 0) - 1e-6, "no plan is likelier than any of its steps")
+        _expect(
+            distribution.log_probability((*steps, *[END] * (len(marginals) - len(steps)))) > -inf,
+            "a sample is a possible plan",
+        )
+
+
 def _check_saving(planner: Planner, queries: list[Query], answers: list[Plans]) -> None:
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         planner.save(folder)
@@ -81,8 +108,10 @@ def _check_constraint(name: str, planner: Planner, query: Query, window: Window)
     steps = planner.vocabulary.steps_of(window.task)
     middle_steps = [step for step in steps if step not in (window.steps[0], window.steps[-1])]
     for step in middle_steps:
-        plans = _ask(planner, _with(query, name, (step,)))
-        _expect(all(CONSTRAINTS[name].holds(plan.steps, (step,)) for plan in plans), f"every plan meets `{name}`")
+        constrained = _with(query, name, (step,))
+        plans = _ask(planner, constrained)
+        kept = (rule.holds(plan.groups or plan.steps) for rule in constrained.all_rules for plan in plans)
+        _expect(all(kept), f"every plan meets `{name}`")
 
 
 def _check_done(planner: Planner, query: Query, window: Window) -> None:
@@ -175,6 +204,12 @@ def check_planner(
     for query, plans in zip(queries, answers, strict=True):
         _check_answer(plans, query, set(corpus.steps))
         _expect(_same(_ask(planner, query), plans), "a query gets the same answer alone as in a batch")
+        listed = [plan for plan in plans if not plan.groups]
+        again = planner.probabilities(plans.query, [plan.steps for plan in listed]) if plans.query else []
+        pairs = zip(listed, again, strict=True)
+        _expect(
+            all(isclose(a.probability or 0, b or 0, abs_tol=1e-5) for a, b in pairs), "`probabilities` are `plan`'s"
+        )
     _check_saving(planner, queries, answers)
 
     for ability in sorted(planner.abilities):

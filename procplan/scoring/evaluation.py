@@ -18,12 +18,13 @@ from ..core.metrics import Prediction, Scores, has_enough, score
 from ..core.models import Model
 from ..core.overlap import Overlap, unseen_part
 from ..core.perceivers import Perceiver
-from ..core.planners import Planner
 from ..core.plans import Plans
 from ..core.queries import Query, ResolvedQuery
-from ..core.repetition import is_free_text
 from ..core.word_metrics import add_word_scores
 from ..foundations.errors import InputError, log
+from ..methods.free_text.repetition import is_free_text
+from ..methods.free_text.wrapper import groups_of
+from ..planning.planners import Planner
 from .exchange import read_queries
 from .whole_videos import followed_answers
 
@@ -39,8 +40,10 @@ def _distribution_scores(
     for members in groups.values():
         query, plans = queries[members[0]], answers[members[0]]
         true_plans = Counter(tuple(map(str, truths[at].true)) for at in members)
-        found = [0.0] * len(true_plans) if plans.error else planner.probabilities(query, list(true_plans))
-        probabilities = dict(zip(true_plans, found, strict=True)) if found else None
+        probabilities = None
+        if planner.weighs_every_plan:
+            found = planner.probabilities(plans.query or query, list(true_plans)) if plans else [0.0] * len(true_plans)
+            probabilities = {steps: p or 0.0 for steps, p in zip(true_plans, found, strict=True)}
         for name, value in group_scores(true_plans, plans, probabilities).items():
             means[name] += value * len(members) / len(queries)
     return means
@@ -116,8 +119,9 @@ def evaluate_queries(
 ) -> Scores:
     "Score a planner on queries whose true plans are known."
     _check_kind(planner, queries[0])
-    answers = answers or (planner.plan_all(queries) if planner.groups else planner.answer_all(queries))
-    merged = planner.groups if planner.groups and not planner.groups.is_free else None
+    groups = groups_of(planner)
+    answers = answers or (planner.plan_all(queries) if groups else planner.answer_all(queries))
+    merged = groups if groups and not groups.is_free else None
     if merged:  # its plans are made of the groups' names
         truths = [replace(t, true=merged.steps_of(t.task, list(map(str, t.true)))) for t in truths]
     errors = [plans.error for plans in answers if not plans]
@@ -141,7 +145,6 @@ def evaluate_queries(
     if None not in confidence:
         add_calibration(scores, [probability or 0.0 for probability in confidence])
     if queries[0].top > 1:
-        queries = [planner.understand(query)[0] for query in queries] if planner.groups else queries
         scores.details |= {"top_k": queries[0].top} | _distribution_scores(planner, queries, answers, truths)
     return scores
 
@@ -169,7 +172,8 @@ def _require_ability(planner: Model, corpus: Corpus, ability: str) -> None:
 def _state_words(scores: Scores, planner: Model, corpus: Corpus, words: bool | None) -> None:
     "Add the metrics for free text, if they are asked for or the text calls for them."
     has_middle = "next" in scores.details or len(scores.predictions[0].true) > 2
-    is_free = planner.groups.is_free if planner.groups else is_free_text(corpus.procedures)
+    groups = groups_of(planner)
+    is_free = groups.is_free if groups else is_free_text(corpus.procedures)
     if is_free:
         log.warning(
             f"The steps of {corpus.name} hardly ever repeat, so exact match (SR, mAcc and mIoU) is the wrong measure. "
@@ -294,7 +298,7 @@ def evaluate_endpoints(
             seen.add(video)
             continue
         to_score = replace(query, horizon=len(true), top=top, task=query.task if task else None)
-        asked, _ = planner.understand(ResolvedQuery(**vars(to_score)))  # its ends may well be wrong
+        asked, _ = planner.outermost.understand(ResolvedQuery(**vars(to_score)))  # its ends may well be wrong
         steps = [planner.vocabulary.match_step(step, asked.task, new_names=True)[0] for step in true]
         queries.append(asked)
         truths.append(Prediction((), steps, video, query.task))

@@ -14,9 +14,10 @@ from contextlib import suppress
 from itertools import product
 from typing import Any, NamedTuple
 
-from ..foundations.errors import InputError, UnknownSetting, check_limit, log
+from ..foundations.errors import InputError, check_limit, log
 from ..foundations.places import without_folders
 from ..foundations.registry import method_class
+from ..foundations.settings import share_out
 
 # %% ../../nbs/5_scoring/sweeps.ipynb #7d56f09a
 Options = dict[str, Any]  # a method's settings, by name
@@ -48,28 +49,10 @@ def _values(method: str, name: str, value: object) -> list[object]:
     return [value]
 
 
-def _addressees(key: str, methods: Sequence[str]) -> tuple[list[str], str]:
-    "The methods that a setting is meant for, and its own name."
-    prefix, _, name = key.rpartition(".")
-    named = [method for method in methods if not prefix or method.replace("-", "_") == prefix.replace("-", "_")]
-    if not named:
-        raise InputError(f"The setting {name} is for '{prefix}', which isn't among the methods: {', '.join(methods)}.")
-    return named, name
-
-
 def setting_grids(settings: Mapping[str, object], methods: Sequence[str]) -> dict[str, list[Options]]:
     "For each method, every combination of its settings. One that no method has is refused."
-    values: dict[str, dict[str, list[object]]] = {method: {} for method in methods}
-    for key in sorted(settings, key=lambda key: "." in key):  # so that a method's own comes last
-        named, name = _addressees(key, list(values))
-        errors = []
-        for method in named:
-            try:
-                values[method][name] = _values(method, name, settings[key])
-            except UnknownSetting as error:
-                errors.append(error)
-        if len(errors) == len(named):
-            raise errors[0]
+    shared = share_out(settings, methods, _values).items()
+    values = {method: {name: _values(method, name, value) for name, value in own.items()} for method, own in shared}
     for method, own in values.items():
         check_limit("number of combinations in a sweep", math.prod(map(len, own.values())), method)
     return {

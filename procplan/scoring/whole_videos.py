@@ -16,13 +16,13 @@ import numpy as np
 from ..core.data import Corpus, Procedure, Window
 from ..core.endpoints import Step
 from ..core.overlap import unseen_part
-from ..core.planners import Planner
 from ..core.plans import Plans
 from ..core.segment_metrics import Labelling, SegmentScores, score_segments
 from ..foundations.errors import InputError
 from ..inputs.features.timelines import label_seconds, whole_seconds
 from ..methods.following.follower import Follower, following_graph
 from ..methods.following.segmenting import segment
+from ..planning.planners import Planner
 
 # %% ../../nbs/5_scoring/whole_videos.ipynb #5dd72152
 def _known_task(planner: Planner, procedure: Procedure, task: bool) -> str | None:

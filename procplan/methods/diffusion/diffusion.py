@@ -7,22 +7,19 @@ __all__ = ['BUDGET', 'PLANS_AT_ONCE', 'DiffusionPlanner']
 
 # %% ../../../nbs/4_methods/diffusion/diffusion.ipynb #411acc04
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import replace
-from math import log
 
 import torch
 from torch import Tensor
 
 from ...core.data import Corpus
-from ...core.plans import Plans
-from ...core.queries import Query, Steps
+from ...core.plans import Distribution, Plan
 from ...learning.conditions import Observer, steps_by_task, within_task
 from ...learning.network_planners import Budget, NetworkConfig, NetworkPlanner
-from ...learning.query_batches import NO_TASK, QueryBatch, named_plans
+from ...learning.query_batches import NO_TASK, QueryBatch, step_names
 from ...learning.tensors import WindowTensors
-from ...learning.training import seeded
 from .denoising import PAPER, Denoiser, DenoisingObjective, DiffusionConfig, sample
+from ...planning.mixtures import Listed
 
 # %% ../../../nbs/4_methods/diffusion/diffusion.ipynb #6021c728
 BUDGET = Budget(windows=120_000, fewest_updates=500, fewest_epochs=10, most_epochs=100)
@@ -35,7 +32,7 @@ class DiffusionPlanner(NetworkPlanner):
     name = "diffusion"
     Config = DiffusionConfig
     presets = {"paper": PAPER}
-    renamed = {"task_name": "use_task"}
+    weighs_every_plan = False
     adjustable = ("samples", "sampling_steps", "temperature", "seed")
     abilities = frozenset({"avoid"})
     shortest_horizon = 3  # the U-Net drops two rows
@@ -74,23 +71,12 @@ class DiffusionPlanner(NetworkPlanner):
         drawn = [sample(network, ends[at], task[at], allowed[at], noise, self.config.sampling_steps) for at in parts]
         return torch.cat(drawn), task
 
-    def answer_batch(self, batch: QueryBatch) -> list[Plans]:
+    def decode_batch(self, batch: QueryBatch) -> list[Distribution]:
         drawn, tasks = self._draw(batch, self.config.samples, self.config.temperature)
         names = sorted(self.vocabulary.tasks)
-        answers = []
+        distributions: list[Distribution] = []
         for query, paths, task in zip(batch.queries, drawn.tolist(), tasks.tolist(), strict=True):
-            plans = named_plans(query, _commonest(paths, query.top), self.vocabulary)
-            answers.append(Plans(replace(plan, task=names[task]) for plan in plans))
-        return answers
-
-    @torch.no_grad()
-    def sample(self, query: Query, n: int, seed: int = 0) -> list[Steps]:
-        "`n` plans drawn for the query, repeats included."
-        resolved, _ = self.understand(replace(query, top=n))
-        with seeded(seed):
-            [paths], _ = self._draw(self.query_batch([resolved]), n, temperature=1.0)
-        return [plan.steps for plan in named_plans(resolved, [(path, 0) for path in paths.tolist()], self.vocabulary)]
-
-
-def _commonest(paths: Sequence[list[int]], top: int) -> list[tuple[list[int], float]]:
-    return [(list(path), log(count / len(paths))) for path, count in Counter(map(tuple, paths)).most_common(top)]
+            counts = Counter(step_names(path, query, self.vocabulary) for path in paths)
+            plans = (Plan(steps, count / len(paths), names[task]) for steps, count in counts.most_common())
+            distributions.append(Listed(plans).approximate().keeping(query.all_rules))
+        return distributions

@@ -10,9 +10,9 @@ import math
 
 import numpy as np
 
-from .frame_reader import STAGES, FrameReader
-from .next_step import NONE, Histories, NextStep
+from ..frame_reader import STAGES, FrameReader
 from ..task_graph.chains import Path
+from ..task_graph.next_step import NONE, Histories, NextStep
 
 # %% ../../../nbs/4_methods/following/belief.ipynb #c7a23b7a
 HYPOTHESES = 256

@@ -8,27 +8,27 @@ __all__ = ['Report', 'following_graph', 'seconds_of', 'as_row', 'Follower']
 # %% ../../../nbs/4_methods/following/follower.ipynb #98d6dc45
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path as FilePath
 from typing import Any
 
 import numpy as np
 
 from ...core.endpoints import Step
-from ...core.planners import Planner
 from ...core.plans import Plans, join_steps
 from ...core.queries import Query
 from ...foundations.errors import InputError, escape_controls
-from ...foundations.registry import observe
 from ...inputs.streams import rows_of
-from .anticipation import as_plans, keeper
+from ..constrained import prerequisites_of
 from .belief import Belief
-from .forecast import forecast
-from .next_step import NONE
-from ..prerequisites.constrained import Constrained, prerequisites_of
+from ..prerequisites.keeping import keeps_graph
 from ..prerequisites.mistakes import Mistake, find_mistakes
 from ..task_graph.chains import Path
+from ..task_graph.forecast import Forecast, next_steps
+from ..task_graph.next_step import NONE
 from ..task_graph.task_graph import TaskGraph
+from ...planning.planners import Planner
+from ...planning.wrappers import part_of
 
 # %% ../../../nbs/4_methods/following/follower.ipynb #84f6e7a4
 @dataclass(frozen=True)
@@ -70,10 +70,10 @@ _TASKS_KEPT = 3
 def following_graph(planner: Planner) -> TaskGraph:
     "The task graph that a model is or holds, if it can read whole videos."
     planner.require_fitted()
-    graph = planner.planner if isinstance(planner, Constrained) else planner
-    if not isinstance(graph, TaskGraph) or graph.reader is None:
+    graph = part_of(planner, TaskGraph)
+    if graph is None or graph.reader is None:
         raise InputError(
-            f"This {graph.name} model hasn't learned from whole videos. "
+            f"This {planner.name} model hasn't learned from whole videos. "
             "Train one that has: procplan train task-graph, with --features or --videos, split by video."
         )
     return graph
@@ -97,8 +97,12 @@ def as_row(value: Any, width: int, trained_on: dict[str, Any]) -> np.ndarray:  #
     is_numbers = isinstance(value, list | tuple) or (hasattr(value, "shape") and len(value.shape) < 3)
     if not is_numbers and not trained_on.get("encoder"):
         raise InputError(f"This model was trained on features from elsewhere. Give rows of {width} numbers.")
+    if not is_numbers:
+        from procplan.inputs.observing import observe
+
+        value = observe(value, False, trained_on)
     try:
-        row = np.asarray(value if is_numbers else observe(value, False, trained_on), np.float32)
+        row = np.asarray(value, np.float32)
     except (TypeError, ValueError) as error:
         raise InputError(f"Can't read a row: {error}") from error
     if row.shape not in ((width,), (1, width)):
@@ -174,19 +178,17 @@ def _mistakes(follower: Follower, task: str, path: Path) -> tuple[Mistake, ...]:
 def _plans(follower: Follower, name: str, history: list[Step], share: float, is_sure_of_step: bool) -> Plans:
     belief = follower.beliefs[name]
     task = follower.graph.tasks[name]
-    rules = follower.prerequisites.firm_rules(name, "history")
-    is_given = rules.graph.is_given
-    allows = None  # a learned rule and a doubtful history are too little to overrule the forecast
-    if is_given or (follower.graph.config.prerequisites and belief.mass.sum(1).max() > _SURE_OF_HISTORY):
-        allows = keeper(rules, task.steps, rules.from_nothing(), history)
+    graph = follower.prerequisites.firm_rules(name, "history")
+    # A learned rule and a doubtful history are too little to overrule the forecast.
+    is_sure = follower.graph.config.prerequisites and belief.mass.sum(1).max() > _SURE_OF_HISTORY
+    query = Query(history=tuple(history), next=follower.next)
+    rules = [keeps_graph(graph, query, from_nothing=True)] if graph.graph.is_given or is_sure else []
     weights = belief.mass.sum(1) if is_sure_of_step else belief.mass @ _NEAR_ITS_END
     rows = np.argsort(-weights, kind="stable")[:_FORECAST_FROM]
     weights = weights[rows] / weights[rows].sum()
-    anything = [np.ones(len(task.steps))] * follower.next
-    width = max(follower.top, _FORECAST_WIDTH)
-    ways = forecast(belief.model, belief.histories.take(rows), share * weights, anything, width, allows=allows)
-    total = sum(way.probability for way in ways) / share if is_given else 1.0
-    plans = Plans(as_plans(ways[: follower.top], task, total))
+    forecast = Forecast(belief.model, task.steps, belief.histories.take(rows), weights)
+    found = next_steps(forecast, rules, np.zeros((follower.next, len(task.steps))), max(follower.top, _FORECAST_WIDTH))
+    plans = Plans(replace(p, probability=share * (p.probability or 0), task=name) for p in found.best(follower.top))
     plans.end_probability = float(weights @ belief.next[rows, -1])
     return plans
 

@@ -12,13 +12,13 @@ from pathlib import Path
 import numpy as np
 
 from ...core.data import Procedure
-from ...core.planners import Planner
 from ...core.segment_metrics import segments_of
 from ...foundations.errors import InputError, check_limit
 from ...foundations.progress import progress
 from .follower import following_graph, seconds_of
-from .frame_reader import STAGES, FrameReader
-from ..task_graph.posterior import TaskModel
+from ..frame_reader import STAGES, FrameReader
+from ..task_graph.seen_windows import TaskModel
+from ...planning.planners import Planner
 
 # %% ../../../nbs/4_methods/following/segmenting.ipynb #f6421ed3
 _PER_STEP = STAGES + 1

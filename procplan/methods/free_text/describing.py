@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...core.data import Corpus, Window
+from ...foundations.embeddings import embed
 from ..discriminant import Linear
-from .task_text import vectors_of
 
 # %% ../../../nbs/4_methods/free_text/describing.ipynb #bee2668f
 PENALTY = 3.0  # for observations of about unit length
@@ -31,14 +31,14 @@ def step_scorer(
     sentences: dict[str, list[str]] = defaultdict(list)
     for procedure in corpus.procedures:
         sentences[procedure.task] += procedure.steps
-    task_mean = {task: vectors_of(own).mean(0) for task, own in sentences.items()}
+    task_mean = {task: embed(own).mean(0) for task, own in sentences.items()}
     mentions = defaultdict(list)
     for procedure in corpus.procedures:
-        for step, vector in zip(procedure.grouped, vectors_of(procedure.steps), strict=True):
+        for step, vector in zip(procedure.grouped, embed(procedure.steps), strict=True):
             mentions[step].append(vector - task_mean[procedure.task])
     of_steps = np.array([np.mean(mentions[step], axis=0) for step in corpus.steps])  # (steps, text width)
 
-    targets = [vectors_of([w.procedure.steps[w.first]])[0] - task_mean[w.task] for w in windows]
+    targets = [embed([w.procedure.steps[w.first]])[0] - task_mean[w.task] for w in windows]
     rows = observations.mean(1)  # (windows, width)
     length = float(np.linalg.norm(rows - rows.mean(0), axis=1).mean()) or 1.0
     head = Ridge(alpha=PENALTY).fit(rows / length, np.array(targets))

@@ -13,8 +13,9 @@ import numpy as np
 
 from ...core.endpoints import Step, Text
 from ...core.plans import Plan
+from ...foundations.embeddings import embed
 from .placing import TaskSteps
-from .task_text import TaskText, vectors_of
+from .task_text import TaskText
 
 # %% ../../../nbs/4_methods/free_text/wording.ipynb #9c061191
 _SHARPNESS = 5.0
@@ -24,7 +25,7 @@ _MOST_OFF = 2  # steps
 
 def _likeness(task: TaskSteps, end: Text) -> np.ndarray:  # (mentions,)
     if isinstance(end, str):
-        return np.exp(_SHARPNESS * (task.text.vectors @ vectors_of([end])[0]))[task.text.mentions]
+        return np.exp(_SHARPNESS * (task.text.vectors @ embed([end])[0]))[task.text.mentions]
     weights = np.array([end.get(step, 0.0) for step in task.steps])[task.numbers[task.text.mentions]] + 1e-300
     return weights / weights.mean()
 

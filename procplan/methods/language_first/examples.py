@@ -9,8 +9,6 @@ __all__ = ['KnownProcedures']
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import numpy as np
-
 from ...core.endpoints import OPEN
 from ...core.queries import Query, Steps
 from ...foundations.embeddings import embed
@@ -24,7 +22,6 @@ class KnownProcedures:
     def __init__(self, sequences: Sequence[tuple[str, Steps]]) -> None:
         self.sequences = list(sequences)
         self._hides_the_answer = False
-        self._vectors: dict[tuple[str, str], np.ndarray] = {}
 
     @contextmanager
     def hiding_the_answer(self) -> Iterator[None]:
@@ -35,13 +32,8 @@ class KnownProcedures:
             self._hides_the_answer = False
 
     def _cosines(self, text: str, others: Sequence[str], encoder: str) -> dict[str, float]:
-        new = [own for own in dict.fromkeys([text, *others]) if (encoder, own) not in self._vectors]
-        if new:
-            self._vectors.update(
-                zip([(encoder, own) for own in new], embed([*map(as_words, new)], encoder), strict=True)
-            )
-        vectors = np.array([self._vectors[encoder, own] for own in others])
-        return dict(zip(others, (vectors @ self._vectors[encoder, text]).tolist(), strict=True))
+        vectors = embed([*map(as_words, (text, *others))], encoder)
+        return dict(zip(others, (vectors[1:] @ vectors[0]).tolist(), strict=True))
 
     def examples(self, query: Query, count: int, encoder: str) -> list[tuple[Query, Steps]]:
         "Up to `count` queries like this one, best first, each with its plan less the goal."

@@ -6,17 +6,18 @@
 __all__ = ['LanguageFirst', 'RetrievalPlanner', 'ZeroShotPlanner', 'CaptionPlannerConfig', 'CaptionPlanner']
 
 # %% ../../../nbs/4_methods/language_first/language_first.ipynb #10cfbd09
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from ...core.data import Corpus
-from ...core.endpoints import Endpoint, Step, best_guess
-from ...core.plans import Plans
+from ...core.endpoints import Endpoint, Step
+from ...core.plans import Distribution
 from ...core.queries import ResolvedQuery
 from ...foundations.errors import InputError
 from ...foundations.progress import progress
 from .captioning import Captioner, Captions
 from ..pipeline import NamedPair, PipelineConfig
+from ...planning.mixtures import Listed
 
 # %% ../../../nbs/4_methods/language_first/language_first.ipynb #4ae1b061
 class LanguageFirst(NamedPair):
@@ -78,10 +79,10 @@ class CaptionPlanner(NamedPair):
     def _text_and_step(self, end: Endpoint, query: ResolvedQuery) -> tuple[str, Step]:
         "What stands for an endpoint in the prompt, and what in the plan."
         if isinstance(end, str | Mapping):
-            step = best_guess(end, query.avoid)
+            step = query.best_guess(end)
             return step, step
         caption = self.perceiver.caption(end)
-        return caption, best_guess(self.perceiver.read(caption, query), query.avoid)
+        return caption, query.best_guess(self.perceiver.read(caption, query))
 
     def worded(self, query: ResolvedQuery) -> tuple[ResolvedQuery, tuple[Step, Step]]:
         "The query with a caption in the place of each picture, and the plan's first and last step."
@@ -89,15 +90,15 @@ class CaptionPlanner(NamedPair):
         goal, last = self._text_and_step(query.goal, query)
         # A caption stands in the prompt, but must not be offered as a step.
         captions = tuple(text for text in (start, goal) if text not in (*self.vocabulary.steps, *query.steps))
-        return replace(query, start=start, goal=goal, avoid=query.avoid + captions), (first, last)
+        return replace(query, start=start, goal=goal, avoid=query.avoid + captions, rules=()), (first, last)
 
-    def answer_all(self, queries: Sequence[ResolvedQuery]) -> list[Plans]:
+    def distributions(self, queries: Sequence[ResolvedQuery]) -> Iterator[Distribution]:
         if not self.config.raw_captions:
-            return super().answer_all(queries)
+            yield from super().distributions(queries)
+            return
         worded = list(map(self.worded, progress(queries, "Captioning")))
-        found = self.planner.answer_all([query for query, _ in worded])
-        answers = []
-        for (query, (first, last)), plans in zip(worded, found, strict=True):
-            with_steps = [replace(plan, steps=(first, *plan.steps[1:-1], last)) for plan in plans]
-            answers.append(Plans(with_steps, [f"Planned from '{query.start}' to '{query.goal}'."], plans.error))
-        return answers
+        found = self.planner.distributions([query for query, _ in worded])
+        for query, (asked, (first, last)), written in zip(queries, worded, found, strict=True):
+            plans = [replace(plan, steps=(first, *plan.steps[1:-1], last)) for plan in written.best(query.top)]
+            note = f"Planned from '{asked.start}' to '{asked.goal}'."
+            yield Listed(plans, [note], written.error).keeping(query.rules)

@@ -8,7 +8,7 @@ __all__ = ['MergedWindows', 'LMConfig', 'LMPlanner']
 # %% ../../../nbs/4_methods/language_first/lm_planner.ipynb #273fdebc
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
 from typing import Any, Literal
@@ -27,12 +27,12 @@ from transformers import (
 
 from ...core.data import Corpus, TrueEndpoints
 from ...core.endpoints import OPEN, Step
-from ...core.planners import Planner
-from ...core.plans import Plan, Plans
+from ...core.plans import Distribution, Plan, Plans
 from ...core.queries import Query, ResolvedQuery, Steps
 from ...foundations.devices import device, shared_map
 from ...foundations.embeddings import SENTENCE_MODEL, pretrained
 from ...foundations.errors import InputError
+from ...foundations.migrations import FORMER_DEFAULTS
 from ...foundations.progress import progress
 from ...foundations.saved_format import State
 from ...foundations.settings import within
@@ -50,7 +50,7 @@ from .causal_writing import write_freely
 from .examples import KnownProcedures
 from .lm_objective import TokenCrossEntropy, count_prefixes
 from .memory import in_halves_if_need_be, requests_that_fit
-from .projection import Projection
+from .projection import project
 from procplan.methods.language_first.prompts import (
     MAX_PROMPT_TOKENS,
     PROMPTS,
@@ -65,8 +65,8 @@ from procplan.methods.language_first.readings import (
     count_pairs,
     named_queries,
     weighted_together,
-    with_best_guesses,
 )
+from ...planning.planners import DistributionPlanner
 
 # %% ../../../nbs/4_methods/language_first/lm_planner.ipynb #2f95a7d9
 @dataclass(frozen=True)
@@ -150,13 +150,13 @@ _UNTRAINED_HISTORY = 3  # the steps of a history that a model which wasn't train
 MergedWindows = dict[Query, Counter[Steps]]  # for each query, how often each run of middle steps answered it
 
 
-class LMPlanner(Planner):
+class LMPlanner(DistributionPlanner):
     "A language model that writes the steps between two others."
 
     name = "lm"
     Config = LMConfig
-    former_defaults = {"readings": 1, "fewest_updates": 0}
-    presets = {"paper": _PAPER, "few-shot": _FEW_SHOT, "0.1": former_defaults}
+    weighs_every_plan = False
+    presets = {"paper": _PAPER, "few-shot": _FEW_SHOT, "0.1": FORMER_DEFAULTS[name]}
     learns_from = ("text",)
     adjustable = (
         "decoding",
@@ -172,8 +172,8 @@ class LMPlanner(Planner):
     )
     abilities = frozenset({"done", "avoid", "steps", "uncertain", "history", "next"})
     config: LMConfig
-    pair_counts: PairCounts  # empty in a model that release 0.1.0 saved
-    known: KnownProcedures  # likewise
+    pair_counts: PairCounts
+    known: KnownProcedures
 
     def __init__(self, preset: str | None = None, **settings: object) -> None:
         if "epochs" in settings:
@@ -181,8 +181,8 @@ class LMPlanner(Planner):
         super().__init__(preset, **settings)
 
     @property
-    def needs_steps(self) -> bool:
-        return self.config.constraint != "free"  # one that writes freely learns from the sentences themselves
+    def writes_sentences(self) -> bool:
+        return self.config.constraint == "free"  # so it learns from the sentences themselves, and not from groups
 
     @property
     def _names_the_task(self) -> bool:
@@ -199,7 +199,6 @@ class LMPlanner(Planner):
         self.spelling = StepTokenizer(tokenizer, decoder_start, self.vocabulary.steps)
         self.uses_task = self._names_the_task
         self._tries: dict[Steps, Trie] = {}
-        self._projection = Projection(self.config.sentence_model)
 
     def learn(self, corpus: Corpus) -> None:
         self.horizons = self.horizons or [3, 4]
@@ -222,7 +221,7 @@ class LMPlanner(Planner):
         task = query.task if self.uses_task and self.config.candidates == "task" else None
         candidates = query.steps or self.vocabulary.steps_of(task)
         offered = dict.fromkeys((*candidates, *_named_ends(query)))
-        return tuple(step for step in offered if step not in (OPEN, *query.avoid))
+        return tuple(step for step in query.permitted(offered) if step != OPEN)
 
     def prompt(self, query: Query) -> str:
         "The exact text that the model reads for a query in known names. Examples that don't fit are left out."
@@ -255,24 +254,11 @@ class LMPlanner(Planner):
         "The middle steps for each query."
         return _decode(self, queries, search, constrained)
 
-    def answer(self, query: ResolvedQuery) -> Plans:
-        return self.answer_all([query])[0]
-
-    def answer_all(self, queries: Sequence[Query]) -> list[Plans]:
+    def distributions(self, queries: Sequence[Query]) -> Iterator[Distribution]:
         named = [named_queries(query, self.config.readings, self.pair_counts, self.vocabulary) for query in queries]
         answers = _answer_named(self, [query for weights in named for query in weights])
-        return [
-            weighted_together([(answers[each], weight) for each, weight in weights.items()], query.top)
-            for query, weights in zip(queries, named, strict=True)
-        ]
-
-    def sample(self, query: Query, n: int, seed: int = 0) -> list[Steps]:
-        "`n` plans drawn under the trie, repeats included, for the best guess at each end."
-        understood, _ = self.understand(replace(query, top=n))
-        resolved = with_best_guesses(understood)
-        [found] = self.decode([resolved], Search(n, sample=True, seed=seed), constrained=True)
-        first, last = _named_ends(resolved)
-        return [(first, *middle, last) for middle, _ in found]
+        for query, weights in zip(queries, named, strict=True):
+            yield weighted_together([(answers[each], weight) for each, weight in weights.items()]).keeping(query.rules)
 
     def store(self, state: State) -> None:
         state.nest("language_model", bundle(self.model, self.spelling.tokenizer))
@@ -280,9 +266,9 @@ class LMPlanner(Planner):
         state.facts["procedures"] = self.known.sequences
 
     def restore(self, state: State) -> None:
-        counted = msgspec.convert(state.facts.get("pair_counts", []), list[tuple[str, int, str, str, int]])
+        counted = msgspec.convert(state.facts["pair_counts"], list[tuple[str, int, str, str, int]])
         self.pair_counts = Counter({row[:-1]: row[-1] for row in counted})
-        self.known = KnownProcedures(msgspec.convert(state.facts.get("procedures", []), list[tuple[str, Steps]]))
+        self.known = KnownProcedures(msgspec.convert(state.facts["procedures"], list[tuple[str, Steps]]))
 
         def build(config: PretrainedConfig) -> PreTrainedModel:
             return _auto_class(config).from_config(config, trust_remote_code=False).float()
@@ -350,7 +336,10 @@ def _success_rate(planner: LMPlanner, held: MergedWindows) -> float | None:
     if not held:
         return None
     if planner.config.validate_as_tested:
-        best = [plans[0].steps if plans else () for plans in planner.answer_all(list(held))]
+        best = [
+            plans[0].steps if plans else ()
+            for plans in planner.answer_all([ResolvedQuery(**vars(query)) for query in held])
+        ]
         middles = [steps if query.next else steps[1:-1] for query, steps in zip(held, best, strict=True)]
     else:
         greedy = partial(planner.decode, search=Search(), constrained=True)
@@ -411,12 +400,6 @@ def _answer_named(planner: LMPlanner, queries: Sequence[Query]) -> dict[Query, P
     return answers
 
 # %% ../../../nbs/4_methods/language_first/lm_planner.ipynb #735ba9a7
-def _project(planner: LMPlanner, written: Steps, query: Query) -> Steps:
-    if planner._projection.sentence_model != planner.config.sentence_model:  # it was adjusted
-        planner._projection = Projection(planner.config.sentence_model)
-    return planner._projection(written, planner.allowed_steps(query))
-
-
 def _ranked_plans(planner: LMPlanner, query: Query, found: Found) -> Plans:
     start, goal = _named_ends(query)
     if query.next and (start != OPEN or goal != OPEN or query.done):
@@ -426,13 +409,13 @@ def _ranked_plans(planner: LMPlanner, query: Query, found: Found) -> Plans:
         done = query.done[: len(middle)]
         written = middle[len(query.done) :]
         if planner.config.constraint == "project":
-            written = _project(planner, written, query)
-        if set(written).isdisjoint(query.avoid):
+            written = project(written, planner.allowed_steps(query), planner.config.sentence_model)
+        if len(query.permitted(written)) == len(written):
             probability[written if query.next else (start, *done, *written, goal)] += math.exp(log_p)
     if not probability:
-        return Plans(error="The model wrote no plan without the avoided steps. Set constraint=trie.")
+        return Plans(error="The model wrote no plan that keeps the constraints. Set constraint=trie.")
 
-    best = sorted(probability, key=lambda steps: -probability[steps])[: query.top]
+    best = sorted(probability, key=lambda steps: -probability[steps])
     plans = [Plan(steps, min(probability[steps], 1.0), query.task) for steps in best]
     if not planner.config.epochs and planner.config.shots:
         return Plans(plans)

@@ -18,14 +18,13 @@ from transformers import AutoConfig, AutoProcessor, BlipForImageTextRetrieval, B
 
 from ...core.data import IMAGE_MODEL, Corpus, Window
 from ...core.endpoints import Endpoint, Reading, kind_of
-from ...core.models import from_state
 from ...core.perceivers import Perceiver
 from ...core.queries import ResolvedQuery
-from ...core.repetition import is_grouped_text
 from ...foundations.devices import device, shared_map
 from ...foundations.embeddings import SENTENCE_MODEL, embed, pretrained
 from ...foundations.errors import InputError
 from ...foundations.matching import as_words
+from ...foundations.migrations import FORMER_DEFAULTS
 from ...foundations.saved_format import State
 from ...foundations.settings import within
 from ...inputs.features.folders import as_observation
@@ -36,6 +35,7 @@ from ...learning.probing import PROBE_WEIGHT, with_probe
 from ...learning.resuming import load_network, network_state
 from ...learning.tensors import WindowTensors, training_windows
 from ...learning.training import Objective, Recipe, fingerprint, seeded, train
+from ..free_text.repetition import is_grouped_text
 from procplan.methods.language_first.retrieval_network import (
     BlipFusion,
     FeatureFusion,
@@ -45,6 +45,7 @@ from procplan.methods.language_first.retrieval_network import (
     language_loss,
 )
 from ..probe import LinearProbe, probe_beside
+from ...planning.loading import from_state
 
 # %% ../../../nbs/4_methods/language_first/retrieval.ipynb #4f625685
 BLIP = "Salesforce/blip-itm-base-coco"
@@ -78,13 +79,6 @@ class RetrievalConfig(Recipe):
         return replace(self, lr=self.lr or 1e-3, batch_size=self.batch_size or 64)
 
 
-_FIRST_RELEASE: dict[str, object] = {
-    "backbone": BLIP,
-    "blend": 0.6,
-    "noise": 0.0,
-    "epochs": EPOCHS,
-    "probe_weight": 0.0,
-}
 _PAPER: dict[str, object] = {
     "backbone": BLIP,
     "head_layers": 2,
@@ -186,9 +180,7 @@ class DoubleRetrieval(Perceiver):
 
     name = "double-retrieval"
     Config = RetrievalConfig
-    presets = {"paper": _PAPER, "0.1": _FIRST_RELEASE}
-    former_defaults = _FIRST_RELEASE
-    renamed = {"task_name": "use_task"}
+    presets = {"paper": _PAPER, "0.1": FORMER_DEFAULTS[name]}
     adjustable = ("probe_weight",)
     learns_from = ("features", "simulated", "videos", "pictures")
     uses_horizon = True

@@ -9,6 +9,7 @@ __all__ = ['bind_graphs']
 from collections.abc import Sequence
 from difflib import get_close_matches
 
+from ...core.tasks import tasks_with_most
 from ...core.vocabulary import Vocabulary
 from ...foundations.errors import InputError, log
 from ...foundations.matching import Matcher
@@ -18,11 +19,9 @@ from .step_graph import StepGraph
 
 # %% ../../../nbs/4_methods/prerequisites/binding.ipynb #057e3222
 def _task_by_steps(graph: StepGraph, vocabulary: Vocabulary) -> str | None:
-    steps = Matcher(graph.nodes_of)
-    shared = {task: sum(steps.exact(step) is not None for step in own) for task, own in vocabulary.tasks.items()}
-    most = max(shared.values())
-    best = [task for task in shared if shared[task] == most]
-    return best[0] if len(best) == 1 and 2 * most >= len(graph.nodes_of) else None
+    best, *tied = tasks_with_most(vocabulary.tasks, graph.nodes_of)
+    shared = sum(map(bool, map(Matcher(graph.nodes_of).exact, vocabulary.tasks[best])))
+    return best if not tied and 2 * shared >= len(graph.nodes_of) else None
 
 
 def _respelled(graph: StepGraph, task: str, steps: Sequence[str], warn: bool) -> StepGraph:

@@ -16,9 +16,8 @@ import numpy as np
 
 from ...core.endpoints import Step
 from .demonstrations import Evidence, Node, Tally, succession
-from .progress import Rules
+from .progress import GraphRules
 from .step_graph import StepGraph, column_masks, members, parents_and_ancestors
-from .structure import GraphPrior, learn_edges
 
 # %% ../../../nbs/4_methods/prerequisites/learning.ipynb #f98d16f2
 _FORGOTTEN = {"alone": 0.05, "among others": 0.2}  # the chance that a needed step is missing
@@ -84,9 +83,8 @@ def undoer_of(node: Node, graph: StepGraph, tally: Tally) -> Node | None:
     return None
 
 
-def learn_graph(task: str, tally: Tally, prior: GraphPrior) -> StepGraph:
-    "A task's graph, from the counts of its demonstrations."
-    edges = learn_edges(tally, prior)
+def learn_graph(task: str, tally: Tally, edges: Sequence[tuple[Node, Node]]) -> StepGraph:
+    "A task's graph, from the counts of its demonstrations and the edges that were found in them."
     order_alone = StepGraph(task, tally.nodes, edges)
     undoers = {node: undoer_of(node, order_alone, tally) for node in repeated_nodes(tally)}
     repeats = [node for node, undoer in undoers.items() if undoer is None]
@@ -99,7 +97,7 @@ _FIRST_TIME = {"window": 0.95, "recovery": FIRM, "history": FIRM}
 _FIRMLY_ONCE = 0.97
 
 
-def firm_rules(task: str, tally: Tally, use: Use = "window") -> Rules:
+def firm_rules(task: str, tally: Tally, use: Use = "window") -> GraphRules:
     "The rules whose evidence is strong."
     unbroken = use == "history"
 
@@ -116,4 +114,4 @@ def firm_rules(task: str, tally: Tally, use: Use = "window") -> Rules:
     once = {node: tally.once(node) for node in tally.nodes}
     repeats = [node for node in once if not is_firm(once[node], _FIRST_TIME[use])]
     tolerated = [node for node in once if not is_firm(once[node], _FIRMLY_ONCE)]
-    return Rules(StepGraph(task, tally.nodes, edges, optional, repeats, tally=tally), tolerated)
+    return GraphRules(StepGraph(task, tally.nodes, edges, optional, repeats, tally=tally), tolerated)

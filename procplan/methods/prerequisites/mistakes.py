@@ -15,7 +15,7 @@ from ...core.endpoints import Step
 from ...foundations.errors import escape_controls
 from ...foundations.matching import Matcher
 from .demonstrations import Evidence
-from .progress import Rules
+from .progress import GraphRules
 from .step_graph import Mask, StepGraph, members
 
 # %% ../../../nbs/4_methods/prerequisites/mistakes.ipynb #c4927251
@@ -51,7 +51,7 @@ class Mistakes(list[Mistake]):
 class Checker:
     "Judges the steps of one performance as they are done."
 
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: GraphRules) -> None:
         self.rules = rules
         self.graph = rules.graph
         self.progress = rules.from_nothing()
@@ -141,7 +141,7 @@ def _surest(mistakes: Iterable[Mistake]) -> Mistake | None:
     return max(mistakes, key=lambda mistake: mistake.confidence, default=None)
 
 # %% ../../../nbs/4_methods/prerequisites/mistakes.ipynb #fa448458
-def find_mistakes(rules: Rules, steps: Iterable[str], online: bool = False) -> Mistakes:
+def find_mistakes(rules: GraphRules, steps: Iterable[str], online: bool = False) -> Mistakes:
     "The mistakes of a performance. Online it may be unfinished, so no step counts as skipped."
     graph = rules.graph
     checker = Checker(rules)

@@ -10,25 +10,24 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from ...core.data import Corpus
-from ...core.endpoints import Step
-from ...core.models import from_state
-from ...core.plans import Plans
+from ...core.plans import Distribution
 from ...core.queries import Query, ResolvedQuery
 from ...foundations.embeddings import embed
 from ...foundations.errors import InputError
+from ...foundations.migrations import FORMER_DEFAULTS
 from ...foundations.saved_format import State
 from ...learning.network_planners import Budget, NetworkConfig, NetworkPlanner
 from ...learning.probing import with_probe
-from ...learning.query_batches import QueryBatch, named_plans
+from ...learning.query_batches import QueryBatch
 from ...learning.tensors import WindowTensors
 from ...learning.transitions import count_transitions
 from ..probe import LinearProbe, probe_beside
 from .authors_network import AuthorsNetwork
-from .plan_decoding import IndependentDecoding, JointDecoding, PerformedPlans, count_plans
-from .skip_network import FIRST_RELEASE, PAPER, SkipPlanConfig, SkipPlanNetwork
+from .plan_decoding import PerformedPlans, count_plans, each_alone, jointly
+from .replanning import lift
+from .skip_network import PAPER, SkipPlanConfig, SkipPlanNetwork
 from .skip_objective import SkipPlanObjective
 
 # %% ../../../nbs/4_methods/skip_plan/skip_plan.ipynb #38545c5a
@@ -50,15 +49,14 @@ class SkipPlan(NetworkPlanner):
 
     name = "skip-plan"
     Config = SkipPlanConfig
-    presets = {"small": {}, "paper": PAPER, "0.1": FIRST_RELEASE}
-    former_defaults = FIRST_RELEASE
+    presets = {"small": {}, "paper": PAPER, "0.1": FORMER_DEFAULTS[name]}
     adjustable = ("decoding", "probe_weight", "use_task")
     abilities = frozenset({"done", "avoid"})
     shortest_horizon = 3  # one sub-chain
 
     config: SkipPlanConfig
     network: SkipPlanNetwork | AuthorsNetwork
-    # From `count_transitions` and `count_plans`. A model that release 0.1.0 saved has neither.
+    # From `count_transitions` and `count_plans`, if the model was saved with them.
     transitions: np.ndarray | None
     plan_counts: np.ndarray | None
     probe: LinearProbe | None
@@ -97,7 +95,7 @@ class SkipPlan(NetworkPlanner):
 
     def understand(self, query: Query) -> tuple[ResolvedQuery, list[str]]:
         resolved, notes = super().understand(query)
-        if resolved.done and self.transitions is None:
+        if any(resolved.opening) and self.transitions is None:
             notes.append(
                 "This model was saved without counts of which step follows which, so its later steps don't react to "
                 "the steps done. Train it again to add them."
@@ -106,27 +104,19 @@ class SkipPlan(NetworkPlanner):
             notes.append(f"Between the ends, this model has learned only step {self.config.sub_chain}.")
         return resolved, notes
 
-    @torch.no_grad()
-    def _decodings(self, batch: QueryBatch) -> Iterator[IndependentDecoding | JointDecoding]:
-        logits = self.network.eval()(start=batch.start, goal=batch.goal).plan  # (batch, horizon, steps)
+    def decode_batch(self, batch: QueryBatch) -> Iterator[Distribution]:
+        logits = self.network(start=batch.start, goal=batch.goal).plan  # (batch, horizon, steps)
         logits = logits * self.network.mask.amax(0)[:, None]  # a position that no decoder learned says nothing
         logits = with_probe(logits, self.probe, self.config.probe_weight, start=batch.start, goal=batch.goal)
         pairs = zip(batch.queries, batch.log_probabilities(logits), strict=True)
-        alone = (IndependentDecoding(query, log_p, self.vocabulary, self.transitions) for query, log_p in pairs)
+        vocabulary = self.vocabulary
+        lifts = None if self.transitions is None else lift(self.transitions, vocabulary.steps)
         if self.config.decoding == "independent":
-            return alone
+            return (each_alone(query, log_p, vocabulary, lifts) for query, log_p in pairs)
         if self.plan_counts is None:
             raise InputError("This model was saved without the plans that joint decoding needs. Train it again.")
         performed = PerformedPlans(self.plan_counts, len(self.vocabulary.steps))
-        return (JointDecoding(decoding, performed) for decoding in alone)
-
-    def answer_batch(self, batch: QueryBatch) -> list[Plans]:
-        pairs = zip(batch.queries, self._decodings(batch), strict=True)
-        return [named_plans(query, decoding.best(query.top), self.vocabulary) for query, decoding in pairs]
-
-    def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[Step]]) -> list[float]:
-        [decoding] = self._decodings(self.query_batch([query]))
-        return [decoding.probability(steps) for steps in plans]
+        return (jointly(query, log_p, vocabulary, performed, lifts) for query, log_p in pairs)
 
     def store(self, state: State) -> None:
         super().store(state)
@@ -136,10 +126,8 @@ class SkipPlan(NetworkPlanner):
             state.nest("probe", self.probe.state())
 
     def restore(self, state: State) -> None:
-        if "feature_width" not in state.facts:  # release 0.1.0 didn't save it
-            state = replace(state, facts=state.facts | {"feature_width": len(state.arrays["network/mean"])})
         super().restore(state)
-        self.probe = from_state(state.part("probe")) if "probe" in state.facts else None
+        self.probe = LinearProbe.from_state(state.part("probe")) if "probe" in state.facts else None
         self.transitions = state.arrays.get("transitions")
         self.plan_counts = state.arrays.get("plan_counts")
         if self.plan_counts is not None:

@@ -9,7 +9,7 @@ __all__ = ['Path', 'Counts', 'MAX_CELLS', 'States', 'count_runs', 'Smoothing', '
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
 
 import numpy as np
 
@@ -70,15 +70,13 @@ def _next_states(states: States, size: int, order: int) -> np.ndarray:  # (state
     return next_state
 
 # %% ../../../nbs/4_methods/task_graph/chains.ipynb #0c8ca2e7
-def _weights(counts: dict[int, Counts], states: States, size: int, smoothing: Smoothing) -> tuple[np.ndarray, ...]:
-    "Each step's count in state 0 and its probability in the others; each state's backoff; and the seen transitions."
+def _weights(counts: dict[int, Counts], states: States, size: int, smoothing: Smoothing) -> np.ndarray:
+    "Each step's count in state 0, and its probability in the others."
     weights = np.zeros((len(states), size))
     for runs in counts.values():
         for run, n in runs.items():
             if run[:-1] in states:
                 weights[states[run[:-1]], run[-1]] = n
-    seen = np.argwhere(weights[1:]) + [1, 0]  # (seen, 2) a state and a step
-    backoff = np.ones(len(states))  # what the shorter context's weights are multiplied by
     weights[0] += 1  # add-one smoothing, where there is no shorter context
 
     strengths = (smoothing.k1, smoothing.k2, smoothing.k3)[: smoothing.order]
@@ -86,34 +84,31 @@ def _weights(counts: dict[int, Counts], states: States, size: int, smoothing: Sm
         contexts = [context for context in states if len(context) == length]
         rows = [states[context] for context in contexts]
         prior = weights[[states[context[1:]] for context in contexts]]  # (contexts, steps)
-        prior_total = weights[0].sum() if length == 1 else 1.0
-        prior /= prior_total
+        prior /= weights[0].sum() if length == 1 else 1.0
         if smoothing.endings:
             totals = np.array([counts[length].get(context, 0.0) for context in contexts])  # (contexts,)
         else:
             totals = weights[rows].sum(1)
         weights[rows] = (weights[rows] + k * prior) / (totals[:, None] + k)
-        backoff[rows] = k / (totals + k) / prior_total
-    return weights, backoff, seen
+    return weights
 
 
 class Chain:
     "Weights of paths over a task's steps."
 
     def __init__(self, sequences: Sequence[Path], size: int, smoothing: Smoothing) -> None:
+        self.size = size
         longest_run = smoothing.order + 1  # a context and the step after it
         counts = {length: count_runs(sequences, length, smoothing.damping) for length in range(1, longest_run + 1)}
         states = _states(counts, size, smoothing.order)
-        weights, backoff, self.seen = _weights(counts, states, size, smoothing)
+        weights = _weights(counts, states, size, smoothing)
         self.log_p = np.log(weights, out=weights)  # (states, steps)
         self.next = _next_states(states, size, smoothing.order)  # (states, steps)
 
-        # The same chain as what each state inherits from its shorter self, for the backward pass of a large task.
-        self.log_backoff = np.log(backoff)  # (states,)
-        self.shorter = np.array([states[context[1:]] for context in states])  # (states,)
-        self.last_step = np.array([context[-1] if context else 0 for context in states])  # (states,)
-        first_states = np.searchsorted([len(context) for context in states], range(1, smoothing.order + 2))
-        self.levels = [slice(*ends) for ends in pairwise(first_states.tolist())]  # the states of each length
+    @cached_property
+    def first_order(self) -> np.ndarray:  # (steps, steps)
+        "Each step's probability after each single step."
+        return np.exp(self.log_p[1 : self.size + 1])
 
     def log_weights(self, paths: np.ndarray) -> np.ndarray:  # (paths, horizon) to (paths,)
         "The log weight of each row of `paths`."

@@ -8,25 +8,32 @@ __all__ = ['Pattern', 'endpoint_patterns', 'TaskGraphConfig', 'TaskGraph']
 # %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #f9ea60c7
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
-from functools import partial
 
 from ...core.data import IMAGE_MODEL, Corpus
 from ...core.endpoints import Step
-from ...core.plans import Plan, Plans
+from ...core.plans import Distribution, Plan
 from ...core.queries import Query, ResolvedQuery, TextQuery
-from ...foundations.errors import LIMITS, InputError
+from ...core.rules import Rule
+from ...foundations.embeddings import SENTENCE_MODEL
+from ...foundations.errors import LIMITS, InputError, check_limit
+from ...foundations.numpy_encoder import cached_files
+from ...foundations.progress import progress
 from ...foundations.saved_format import State
 from ...foundations.settings import within
-from ..following.anticipation import Anticipator
-from ..following.frame_reader import FrameReader, learn_reader
-from ..free_text.analogy import Analogy
+from ..frame_reader import FrameReader, learn_reader
 from ..prerequisites.demonstrations import Demonstration
-from ..prerequisites.keeping import keep_learned_rules, why_backwards
+from ..prerequisites.keeping import WAY_OUT, KeepsGraph, keeps_graph, why_backwards
 from ..prerequisites.prerequisites import Prerequisites
-from ..prerequisites.routes import plan_route
+from ..prerequisites.progress import GraphRules
+from ..prerequisites.routes import route_distribution
+from .analogy import Analogy
+from .anticipation import Anticipator, go_round
+from .conditioning import no_plan
 from .counting import CountingPlanner, GraphConfig
-from .posterior import TaskModel
+from .seen_windows import TaskModel
+from ...planning.mixtures import Listed
 
 # %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #3484deee
 Pattern = tuple[bool, ...]  # for each position, whether it holds the last step
@@ -64,8 +71,6 @@ class TaskGraph(CountingPlanner):
 
     name = "task-graph"
     Config = TaskGraphConfig
-    former_defaults = {"prerequisites": False}
-    spare_plans = 60
     adjustable = ("noise", "prerequisites", "looks", "misread")
     abilities = frozenset(
         {"done", "include", "avoid", "uncertain", "no horizon", "open ends", "history", "next", "steps"}
@@ -102,83 +107,139 @@ class TaskGraph(CountingPlanner):
     def store(self, state: State) -> None:
         super().store(state)
         _store_marks(self.prerequisites, state)
+        _store_fitted(self, state)
         if self.reader:
             state.nest("reader", State(arrays=dict(vars(self.reader))))
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self.prerequisites = _stored_prerequisites(self, state)
+        _restore_fitted(self, state)
         self._whole_videos = None
         self._reader = FrameReader(**state.part("reader").arrays) if "reader" in state.facts else None
         if self._reader and len(self._reader.rates) != len(self.vocabulary.steps):
             raise ValueError("the frame reader has other steps")
 
-    def _route(self, query: TextQuery) -> Plans:
-        task = self.prerequisites.find_task(query.task, (*query.history, *query.named_steps))
-        return plan_route(self.prerequisites.rules(task), query, self.prerequisites.tally(task))
-
-    def _from_history(self, query: TextQuery) -> Plans:
-        rules_of = partial(self.prerequisites.firm_rules, use="history")
-        kept = self.anticipator.answer(query, rules_of) if self.config.prerequisites else None
-        plans = kept or self.anticipator.answer(query, lambda task: None)
-        if not plans:
-            raise InputError("No plan of that length has these steps. Raise it, or ask for fewer.")
-        return plans
-
-    def answer(self, query: ResolvedQuery) -> Plans:
-        query = self.perceived(query)
-        if query.steps:
-            known = set(self.vocabulary.tasks.get(query.task or "", ()))
-            if not known.issuperset((*query.steps, *query.named_steps)):
-                return self.analogy.answer(query)
-            others = sorted(known.difference(query.steps, query.named_steps))
-            query = replace(query, steps=(), avoid=(*query.avoid, *others))
-        if (query.is_open or query.history) and not self.prerequisites:
+    def distribution(self, query: TextQuery) -> Distribution:
+        if query.steps and not _has_all_steps(self, query):
+            found = self.analogy.distribution(query)
+        elif (query.is_open or query.history) and not self.prerequisites:
             raise InputError("This model was fitted on windows, so it needs a start and a goal, and takes no history.")
-        if query.needs_forecast and (query.next or not self.knows_nothing_of(query)):
-            return self._from_history(query)
-        if query.is_open or (query.history and not query.horizon):
-            return self._route(query)
-        if self.knows_nothing_of(query):
-            return self._guess(query)
-        posterior = self.condition(query)
-        plans = Plans(posterior.best(query.top), posterior.notes)
-        if self.config.prerequisites and self.prerequisites:
-            plans = keep_learned_rules(self.prerequisites, query, posterior, plans)
-        best = plans[0].steps
-        for typed, found in ((query.start, best[0]), (query.goal, best[-1])):
-            if self.config.noise and isinstance(typed, str) and typed != found:
-                plans.notes.append(f"'{typed}' is more likely a misreading of '{found}'.")
-        return plans
+        elif query.next and self.is_new_task(query.task):
+            found = go_round(query)
+        elif query.needs_route:
+            found = _route(self, query)
+        elif not query.next and self.knows_nothing_of(query):
+            found = _guess(self, query)
+        elif query.needs_forecast:
+            found = _forecast(self, query)
+        else:
+            found = _between_ends(self, query)
+        if not found:
+            raise no_plan(query)
+        return found
 
     def why_not(self, query: ResolvedQuery, plan: Plan) -> str | None:
         return why_backwards(self.prerequisites, query, plan) if self.config.prerequisites else None
 
-    def _guess(self, query: TextQuery) -> Plans:
-        first, last = str(query.start), str(query.goal)
-        shape = (query.horizon or 2, first == last)
-        if shape not in self._patterns:
-            self._patterns[shape] = endpoint_patterns(self.tasks.values(), *shape)
-        guesses = [
-            Plan(tuple(last if is_last else first for is_last in pattern), share, query.task)
-            for pattern, share in self._patterns[shape][: query.top]
-        ]
-        plans = Plans(guesses)
-        plans.no_real_plan = "Training showed nothing like this."
-        return plans
+# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #9f1477ce
+def _has_all_steps(planner: TaskGraph, query: TextQuery) -> bool:
+    tasks = planner.vocabulary.tasks
+    candidates = [tasks.get(query.task, ())] if query.task else tasks.values()
+    return any({*query.steps, *query.named_steps}.issubset(steps) for steps in candidates)
 
-    def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[str]]) -> list[float] | None:
-        if query.is_open or query.history or query.steps:
-            return None
-        query = self.perceived(query)
-        if self.knows_nothing_of(query):
-            guesses = self._guess(replace(query, top=LIMITS["number of plans"]))
-            shares = {guess.steps: guess.probability for guess in guesses}
-            return [shares.get(tuple(steps)) or 0.0 for steps in plans]
-        posterior = self.condition(query)
-        return [posterior.plan(steps).probability or 0.0 for steps in plans]
+
+def _given_graph(query: TextQuery) -> GraphRules | None:
+    return next((rule.rules for rule in query.rules if isinstance(rule, KeepsGraph)), None)
+
+
+def _whole_graph(planner: TaskGraph, task: str) -> GraphRules:
+    check_limit("number of steps in a task that is planned with no horizon", len(planner.tasks[task].steps), task)
+    return planner.prerequisites.rules(task)
+
+
+def _learned_rules(planner: TaskGraph, query: TextQuery, task: str) -> list[Rule]:
+    "The learned prerequisites that this query's plans keep."
+    if not (planner.config.prerequisites and planner.prerequisites) or _given_graph(query):
+        return []
+    if query.needs_forecast:
+        rules = planner.prerequisites.firm_rules(task, "history")
+    elif query.horizon:
+        rules = planner.prerequisites.firm_rules(task, "recovery" if query.done else "window")
+    else:
+        rules = _whole_graph(planner, task)
+    rule = keeps_graph(rules, query)
+    return [] if rule.forbids_nothing else [rule]
+
+
+def _route(planner: TaskGraph, query: TextQuery) -> Distribution:
+    task = planner.prerequisites.find_task(query.task, (*query.history, *query.named_steps, *query.steps))
+    rules = _given_graph(query) or _whole_graph(planner, task)
+    return route_distribution(rules, query, planner.prerequisites.tally(task))
+
+
+def _forecast(planner: TaskGraph, query: TextQuery) -> Distribution:
+    task = planner.anticipator.likeliest_task(replace(query, task=None) if planner.is_new_task(query.task) else query)
+    learned = _learned_rules(planner, query, task)
+    found = planner.anticipator.distribution(query, task, learned)
+    return found if found or not learned else planner.anticipator.distribution(query, task, [])
+
+
+def _between_ends(planner: TaskGraph, query: TextQuery) -> Distribution:
+    noise = planner.config.noise
+    found = planner.models.condition(query, noise, lambda task: _learned_rules(planner, query, task))
+    if not found and not query.horizon and _given_graph(query):
+        return _route(planner, query)  # which says what stands in the way
+    if not found:
+        found = planner.models.condition(query, noise)
+        length = f" of {query.horizon} steps" if query.horizon else ""
+        advice = " Try another horizon." if query.horizon else ""
+        found.no_real_plan = f"No plan{length} keeps the prerequisites.{advice} {WAY_OUT}"
+    if found and noise:
+        [best] = found.best(1)
+        for typed, read in ((query.start, best.steps[0]), (query.goal, best.steps[-1])):
+            if isinstance(typed, str) and typed != read:
+                found.notes = [*found.notes, f"'{typed}' is more likely a misreading of '{read}'."]
+    return found
+
+
+def _guess(planner: TaskGraph, query: TextQuery) -> Distribution:
+    first, last = str(query.start), str(query.goal)
+    shape = (query.horizon or 2, first == last)
+    if shape not in planner._patterns:
+        planner._patterns[shape] = endpoint_patterns(planner.tasks.values(), *shape)
+    guesses = Listed(
+        Plan(tuple(last if is_last else first for is_last in pattern), share, query.task)
+        for pattern, share in planner._patterns[shape]
+    )
+    guesses.no_real_plan = "Training showed nothing like this."
+    return guesses
 
 # %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #e37fa849
+def _store_fitted(planner: TaskGraph, state: State) -> None:
+    if not planner.prerequisites:
+        return
+    for at, (name, task) in enumerate(progress(planner.tasks.items(), "Fitting each task")):
+        if len(task.steps) <= LIMITS["number of steps in a task that is followed"]:
+            planner.prerequisites.rules(name)
+            state.arrays[f"edges/{at}"] = planner.prerequisites.edges[name]
+            state.arrays[f"next step/{at}"] = planner.anticipator.model(name).weights
+    # Saving downloads nothing, and a corpus may have nothing to draw an analogy from.
+    if len(planner.tasks) > 1 and (planner.analogy.saved or cached_files(SENTENCE_MODEL)):
+        with suppress(InputError):
+            state.nest(
+                "analogy", State({}, {"trees": planner.analogy.trees, "vectors": planner.analogy.resemblance.vectors})
+            )
+
+
+def _restore_fitted(planner: TaskGraph, state: State) -> None:
+    for at, (name, task) in enumerate(planner.tasks.items()):
+        if f"edges/{at}" in state.arrays:
+            planner.prerequisites.edges[name] = state.arrays[f"edges/{at}"]
+            planner.anticipator.saved[name] = state.arrays[f"next step/{at}"].reshape(5 * len(task.steps) + 1, -1)
+    planner.analogy.saved = state.part("analogy").arrays if "analogy" in state.facts else {}
+
+
 def _store_marks(prerequisites: Prerequisites, state: State) -> None:
     state.facts["marks"] = {
         task: [[at, own.misplaced, own.skipped] for at, own in enumerate(all_own) if own.misplaced or own.skipped]
@@ -187,7 +248,7 @@ def _store_marks(prerequisites: Prerequisites, state: State) -> None:
 
 
 def _stored_prerequisites(planner: TaskGraph, state: State) -> Prerequisites:
-    marks = state.facts.get("marks", {})  # release 0.1.0 saved none
+    marks = state.facts["marks"]
     if not marks and planner.protocol.split == "window":
         return Prerequisites()
     demonstrations = {}

@@ -7,7 +7,7 @@ __all__ = ['BUDGET', 'step_graph', 'as_matrix', 'ViterbiPlanner']
 
 # %% ../../../nbs/4_methods/viterbi/viterbi.ipynb #3a72a1c3
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,29 +15,29 @@ import torch
 
 from ...core.data import Corpus
 from ...core.endpoints import Step
-from ...core.plans import Plans
-from ...core.queries import ResolvedQuery
+from ...core.plans import Distribution
 from ...foundations.embeddings import embed
 from ...foundations.saved_format import State
 from ...learning.conditions import Observer, steps_by_task, within_task
 from ...learning.network_planners import Budget, NetworkConfig, NetworkPlanner
-from ...learning.query_batches import NO_TASK, QueryBatch, named_plans, path_of
+from ...learning.query_batches import NO_TASK, QueryBatch, decode_scores
 from ...learning.tensors import WindowTensors
-from ...learning.transitions import Transitions, best_paths, count_transitions, log_totals, path_score
+from ...learning.transitions import Transitions, count_transitions
 from .viterbi_layer import soft_plan
 from .viterbi_network import PAPER, EmissionNetwork, ViterbiConfig, ViterbiObjective
 
 # %% ../../../nbs/4_methods/viterbi/viterbi.ipynb #4116ce42
-def step_graph(counted: np.ndarray, steps: int, smoothing: float) -> Transitions:  # from `count_transitions`
+def step_graph(counted: np.ndarray, steps: Sequence[Step], smoothing: float) -> Transitions:  # from `count_transitions`
     "How often each step follows each other."
     before, _, counts = counted.T
-    leaving = np.bincount(before, counts, steps) + smoothing  # (steps,)
-    return Transitions(counted[:, :2], smoothing / steps / leaving, counts / leaving[before])
+    leaving = np.bincount(before, counts, len(steps)) + smoothing  # (steps,)
+    return Transitions(steps, counted[:, :2], smoothing / len(steps) / leaving, counts / leaving[before])
 
 
 def as_matrix(graph: Transitions) -> np.ndarray:  # (steps, steps)
     "The weight of every pair."
-    return np.exp([graph.row(step) for step in range(len(graph.unseen))])
+    every_step = np.arange(len(graph.steps))
+    return np.exp(graph.log_weights(every_step, every_step))
 
 # %% ../../../nbs/4_methods/viterbi/viterbi.ipynb #1dfa3ea5
 BUDGET = Budget(windows=50_000, fewest_updates=400, fewest_epochs=5, most_epochs=50)
@@ -49,7 +49,6 @@ class ViterbiPlanner(NetworkPlanner):
     name = "viterbi"
     Config = ViterbiConfig
     presets = {"paper": PAPER}
-    renamed = {"task_name": "use_task"}
     abilities = frozenset({"done", "avoid"})
 
     config: ViterbiConfig
@@ -68,7 +67,7 @@ class ViterbiPlanner(NetworkPlanner):
 
     def _set_graph(self, counted: np.ndarray) -> None:
         self.counted = counted
-        self.graph = step_graph(counted, len(self.vocabulary.steps), self.config.smoothing)
+        self.graph = step_graph(counted, self.vocabulary.steps, self.config.smoothing)
 
     def objective(self, data: WindowTensors, config: NetworkConfig) -> ViterbiObjective:
         assert isinstance(config, ViterbiConfig)  # it is `config_for`'s
@@ -86,22 +85,9 @@ class ViterbiPlanner(NetworkPlanner):
             return soft_plan(emissions, torch.from_numpy(as_matrix(self.graph))).rows.log().numpy()
         return emissions.numpy()
 
-    def _log_total(self, scores: np.ndarray) -> float:
-        return np.logaddexp.reduce(log_totals(self.graph, scores))
-
-    def answer_batch(self, batch: QueryBatch) -> list[Plans]:
-        answers = []
-        for query, scores in zip(batch.queries, self.scores(batch), strict=True):
-            total = self._log_total(scores)
-            paths = [(path, score - total) for path, score in best_paths(self.graph, scores, query.top)]
-            answers.append(named_plans(query, paths, self.vocabulary))
-        return answers
-
-    def probabilities(self, query: ResolvedQuery, plans: Sequence[Sequence[Step]]) -> list[float]:
-        [scores] = self.scores(self.query_batch([query]))
-        total = self._log_total(scores)
-        paths = (path_of(steps, query, self.horizon, self.vocabulary) for steps in plans)
-        return [math.exp(path_score(self.graph, scores, path) - total) if path else 0.0 for path in paths]
+    def decode_batch(self, batch: QueryBatch) -> Iterator[Distribution]:
+        pairs = zip(batch.queries, self.scores(batch), strict=True)
+        return (decode_scores(query, scores, self.vocabulary, self.graph) for query, scores in pairs)
 
     def store(self, state: State) -> None:
         super().store(state)
