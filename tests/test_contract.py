@@ -48,7 +48,7 @@ def test_methods_for_text_keep_it_on_features_too(name, new_planner, tea, tmp_pa
     check_planner(planner, load_corpus(tea.table, features=tea.features))
     planner.save(folder := tmp_path / "model")
     assert {path.suffix for path in folder.iterdir()} == {".json", ".safetensors", ".md"}
-    assert json.loads((folder / "model.json").read_bytes())["format"] == 1
+    assert json.loads((folder / "model.json").read_bytes())["format"] == 2
 
 
 @pytest.mark.parametrize("name", ["task-graph", "chain", "count-table"])

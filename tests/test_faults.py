@@ -96,7 +96,7 @@ def test_a_nan_loss_damages_nothing(cli, tea, tmp_path):
     [
         ("weights-*", lambda data: data[:-9], "cut short"),
         ("model.json", lambda data: data[:50], "damaged"),
-        ("model.json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "Upgrade procplan"),
+        ("model.json", lambda data: data.replace(b'"format": 2', b'"format": 3'), "Upgrade procplan"),
         ("model.json", lambda data: data.replace(b'"sequences"', b'"lost"'), "damaged"),
         ("model.json", lambda data: data.replace(b'"weights-', b'"../weights-'), "damaged"),
     ],

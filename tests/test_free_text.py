@@ -9,7 +9,8 @@ import numpy as np
 import pytest
 
 from procplan import InputError, Prerequisites, TaskGraph, load_corpus, load_planner
-from procplan.methods.free_text import task_text
+from procplan.foundations import embeddings
+from procplan.methods.free_text.wrapper import groups_of
 
 STEPS = ["open the lid", "pour in the rice", "add some water", "close the lid", "press the button"]
 ENDINGS = ["now", "next", "slowly", "gently", "carefully", "again", "quickly", "here", "too", "please", "first", "well"]
@@ -139,7 +140,7 @@ def test_scores_say_which_measure_to_go_by(cli, rice, tmp_path):
 
 
 def test_a_closed_vocabulary_is_left_alone_but_for_the_names_that_a_table_merges(cli, tea, tmp_path):
-    assert TaskGraph().fit(load_corpus(tea.table)).groups is None
+    assert groups_of(TaskGraph().fit(load_corpus(tea.table))) is None
     (table := tmp_path / "steps.csv.txt").write_text("text,step\nstir,pour")
     cli(f"train task-graph --data {tea.table} --steps {table} --out {tmp_path}/m")
     planner = load_planner(tmp_path / "m")
@@ -150,14 +151,14 @@ def test_a_closed_vocabulary_is_left_alone_but_for_the_names_that_a_table_merges
 
 
 def test_without_the_sentence_model_free_text_must_be_left_as_it_is(rice, monkeypatch):
-    def offline(texts):
+    def offline(texts, encoder):
         raise InputError("Can't load the model.")
 
-    monkeypatch.setattr(task_text, "_vectors", {})
-    monkeypatch.setattr(task_text, "embed", offline)
+    monkeypatch.setattr(embeddings, "_remembered", {})
+    monkeypatch.setattr(embeddings, "_in_batches", offline)
     with pytest.raises(InputError, match="(?s)Can't load.*--steps none"):
         TaskGraph().fit(load_corpus(rice).train)
-    assert TaskGraph().fit(load_corpus(rice, steps="none").train).groups is None
+    assert groups_of(TaskGraph().fit(load_corpus(rice, steps="none").train)) is None
 
 
 def test_a_causal_model_is_saved_with_its_examples(cli, tea, tmp_path):

@@ -10,6 +10,7 @@ from importlib.metadata import packages_distributions
 from importlib.util import resolve_name
 from pathlib import Path
 
+import networkx as nx
 import yaml
 
 from tools.notebooks import NOTEBOOKS, ROOT, name_of
@@ -74,11 +75,33 @@ def test_links_between_notebooks_lead_somewhere():
 
 
 def test_imports_point_to_earlier_layers():
-    assert len(LAYERS) == 8
+    assert len(LAYERS) == 9
     for path in MODULES:
         own = LAYERS.get(dotted(path).split(".")[1], len(LAYERS))
         used = {name.split(".")[1] for name in imports_of(path) if name.startswith("procplan.")}
         assert not {layer for layer in used if LAYERS.get(layer, len(LAYERS)) > own}, dotted(path)
+
+
+def cycles_among(imports):
+    """In each folder, the files and sub-folders that import each other. A sub-folder stands for all that it holds."""
+    graph = nx.DiGraph()
+    for module, used in imports:
+        own, other = module.split("."), used.split(".")
+        depth = len(os.path.commonprefix([own, other]))
+        if 0 < depth < min(len(own), len(other)):
+            graph.add_edge(".".join(own[: depth + 1]), ".".join(other[: depth + 1]))
+    return [sorted(cycle) for cycle in nx.strongly_connected_components(graph) if len(cycle) > 1]
+
+
+def test_no_folder_has_a_cycle():
+    assert cycles_among([("p.a.x.one", "p.a.y.two.name"), ("p.a.y.three", "p.a.x.four")]) == [["p.a.x", "p.a.y"]]
+    modules = [path for path in MODULES if path.stem != "__init__"]
+    assert not cycles_among((dotted(path), name) for path in modules for name in imports_of(path))
+
+
+def test_the_core_knows_no_method():
+    for path in (ROOT / "procplan/core").glob("*.py"):
+        assert not [name for name in imports_of(path) if ".registry." in name], path.name
 
 
 def test_every_package_that_is_imported_is_declared():

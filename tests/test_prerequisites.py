@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from procplan import Constrained, Corpus, InputError, Prerequisites, Procedure, RandomPlanner, StepGraph, TaskGraph
 from procplan.experiments.random_tasks import random_graph, recordings
 from procplan.experiments.study_prerequisites import edge_f1
-from procplan.methods.prerequisites.beam import INEXACT
 from procplan.methods.prerequisites.demonstrations import Demonstration
 
 STEPS = "abcde"
@@ -99,7 +98,8 @@ def test_windows_are_the_best_parts_of_linear_extensions(edges, ways, start, goa
             within(edges, chain).plan(start, goal, **query)
         return
     posterior = chain.posterior(start, goal, **query)
-    expected = sorted((posterior.plan(steps).probability for steps in possible), reverse=True)
+    unconstrained = sorted(map(posterior.probability, possible), reverse=True)
+    expected = [chance / sum(unconstrained) for chance in unconstrained]
     for top in (1, 3):
         plans = within(edges, chain).plan(start, goal, top=top, **query)
         assert [plan.probability for plan in plans] == pytest.approx(expected[:top])
@@ -169,7 +169,7 @@ def test_a_hundred_steps_with_many_unordered():
     planner = Constrained(None, graphs)
     for plans in (planner.plan(), planner.plan(steps[0], steps[-1], horizon=100)):
         assert len(plans[0].steps) == 100 and not graphs.check(plans[0].steps)
-    assert INEXACT in planner.plan().notes
+    assert planner.plan().to_dict()["approximate"]
 
 
 def test_a_step_that_is_done_twice():

@@ -77,11 +77,11 @@ class Distribution(ABC):
         "At least the steps that a plan may begin with."
 
     def __bool__(self) -> bool:
-        return self.log_weight > -math.inf
+        return bool(self.log_weight > -math.inf)
 
     @property
     def is_exact(self) -> bool:
-        return self.log_coverage == 0
+        return bool(self.log_coverage == 0)
 
     @property
     def tasks(self) -> dict[str, float]:
@@ -114,17 +114,18 @@ class Distribution(ABC):
 class Plans(list[Plan]):
     "Ranked plans, with notes; or no plans and an error, for one query of a batch."
 
+    query: ResolvedQuery | None = None  # as it was understood
+    distribution: Distribution | None = None  # a batch lets go of these, since each can be large
+    is_exact = True
+    end_probability: float | None = None
+    no_real_plan: str | None = None
+    unrecognised: Sequence[str] = ()  # "start" or "goal", where the observation is like no known step
+    at_goal = False  # the start is the goal already
+
     def __init__(self, plans: Iterable[Plan] = (), notes: Iterable[str] = (), error: str | None = None) -> None:
         super().__init__(plans)
         self.notes = list(notes)
         self.error = error
-        self.query: ResolvedQuery | None = None  # as it was understood
-        self.distribution: Distribution | None = None  # a batch lets go of these, since each can be large
-        self.is_exact = True
-        self.end_probability: float | None = None
-        self.no_real_plan: str | None = None
-        self.unrecognised: list[str] = []  # "start" or "goal", where the observation is like no known step
-        self.at_goal = False  # the start is the goal already
 
     @classmethod
     def of(cls, distribution: Distribution, top: int) -> "Plans":
@@ -138,8 +139,9 @@ class Plans(list[Plan]):
 
     def copy(self) -> "Plans":
         "An answer that can be changed apart from this one."
-        other = Plans(self)
-        vars(other).update(vars(self), notes=list(self.notes), unrecognised=list(self.unrecognised))
+        other = Plans.__new__(Plans)
+        other += self
+        other.__dict__ = {**vars(self), "notes": self.notes.copy()}
         return other
 
     def to_dict(self) -> dict[str, object]:

@@ -89,7 +89,7 @@ def ended(frontier: Frontier, evidence: np.ndarray) -> Distribution:  # (steps,)
         return Listed()
     last = Layer(frontier.model.names[steps], log_weights, np.zeros(log_weights.shape, int))
     lattice = Lattice((*frontier.layers, last), log_total, frontier.log_coverage)
-    lattice.notes = [APPROXIMATE] if frontier.log_coverage < math.log(0.95) else []
+    lattice.notes = [APPROXIMATE] if frontier.log_coverage < math.log(0.99) else []
     return lattice
 
 

@@ -172,7 +172,8 @@ _Query = TypeVar("_Query", bound=Query)
 def without_repeats(queries: Sequence[_Query]) -> tuple[list[_Query], list[int]]:
     "The distinct queries, and each query's place among them. Observations aren't compared."
     numbers: dict[Hashable, int] = {}
-    places = [numbers.setdefault(q if q.names_its_ends else at, len(numbers)) for at, q in enumerate(queries)]
+    keys = ((type(query), *vars(query).values()) if query.names_its_ends else at for at, query in enumerate(queries))
+    places = [numbers.setdefault(key, len(numbers)) for key in keys]
     return list(dict(zip(places, queries, strict=True)).values()), places
 
 

@@ -51,7 +51,7 @@ def with_doubts(plans: Plans, typed: Query, query: ResolvedQuery, eyes: Perceive
     for role, end in ends.items():
         familiarity = eyes.familiarity(end, role, query) if eyes and kind_of(end) != "text" else 1.0
         if familiarity < 0.5:
-            plans.unrecognised.append(role)
+            plans.unrecognised = [*plans.unrecognised, role]
             scope = f"a step of '{query.task}'" if query.task else "any step that I know"
             plans.notes.append(f"I don't recognise this {role} as {scope}. Try another view, or name the step.")
     if plans.unrecognised:
