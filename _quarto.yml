@@ -40,12 +40,14 @@ website:
       - section: Foundations
         contents:
           - 0_foundations/errors.ipynb
+          - 0_foundations/plain_data.ipynb
           - 0_foundations/settings.ipynb
           - 0_foundations/registry.ipynb
           - 0_foundations/saved_format.ipynb
           - 0_foundations/migrations.ipynb
           - 0_foundations/model_cards.ipynb
           - 0_foundations/writing.ipynb
+          - 0_foundations/markup.ipynb
           - 0_foundations/outputs.ipynb
           - 0_foundations/contents.ipynb
           - 0_foundations/video_names.ipynb
@@ -267,7 +269,7 @@ website:
           - 5_scoring/provenance.ipynb
           - 5_scoring/results.ipynb
           - 5_scoring/reports.ipynb
-          - 5_scoring/paper_tables.ipynb
+          - 5_scoring/result_files.ipynb
           - 5_scoring/breakdown.ipynb
       - section: Experiments
         contents:
@@ -321,7 +323,6 @@ website:
           - 7_front_ends/scrubber.ipynb
           - 7_front_ends/lettering.ipynb
           - 7_front_ends/figure_files.ipynb
-          - 7_front_ends/spreadsheets.ipynb
       - package.ipynb
       - main.ipynb
       - credits.ipynb

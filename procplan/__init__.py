@@ -55,7 +55,7 @@ if TYPE_CHECKING:
     from procplan.scoring.breakdown import break_down
     from procplan.scoring.contract import check_planner
     from procplan.scoring.evaluation import evaluate
-    from procplan.scoring.paper_tables import PaperTable
+    from procplan.scoring.results import PaperTable
     from procplan.scoring.whole_videos import evaluate_segments
 
 # %% ../nbs/package.ipynb #d3c0b49f
@@ -89,7 +89,7 @@ _HOMES = {
     "front_ends.prediction_plots": "draw_errors draw_prediction",
     "inputs.pictures.encoders": "Encoder",
     "scoring.breakdown": "break_down",
-    "scoring.paper_tables": "PaperTable",
+    "scoring.results": "PaperTable",
     "methods.baselines": "CountTable FirstOrderChain NearestNeighbour RandomPlanner",
     "methods.diffusion.diffusion": "DiffusionPlanner",
     "methods.ensemble": "Ensemble",

@@ -15,7 +15,7 @@ import pytest
 import torch
 import transformers
 from conftest import STEPS
-from matplotlib import font_manager, get_data_path
+from matplotlib import font_manager
 from torch import nn
 
 from procplan import LMPlanner, TaskGraph, evaluate, load_corpus, load_planner
@@ -203,7 +203,7 @@ def test_a_language_model_in_half_the_memory(bart, tea, tmp_path, monkeypatch):
 
 def test_the_sentence_encoder_uses_the_device(monkeypatch):
     monkeypatch.setattr(embeddings, "device", lambda: torch.device("meta"))
-    _, model, _ = embeddings._sentence_encoder.__wrapped__(embeddings.SENTENCE_MODEL)
+    model = embeddings._sentence_encoder.__wrapped__(embeddings.SENTENCE_MODEL)
     assert model.device.type == "meta"
 
 
@@ -274,12 +274,10 @@ def figures(steps, folder):
 
 @pytest.fixture
 def fonts():
-    """Forgets which fonts were chosen, and makes an error of any warning, such as matplotlib's for a missing glyph."""
-    lettering._fallback_families.cache_clear()
+    """Makes an error of any warning, such as matplotlib's for a missing glyph."""
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         yield
-    lettering._fallback_families.cache_clear()
 
 
 def test_long_words_keep_their_ends_and_leave_room(tmp_path, fonts):
@@ -303,9 +301,9 @@ def test_chinese_is_drawn_in_an_installed_font(tmp_path, fonts, caplog):
 def test_without_the_font_one_is_named(tmp_path, fonts, monkeypatch, caplog, cli):
     from procplan.front_ends.explorer import Explorer
 
-    monkeypatch.setattr(lettering, "_font_files", lambda: font_manager.findSystemFonts(get_data_path()))
+    monkeypatch.setattr(lettering, "_installed_families", lambda: ["DejaVu Sans"])
     figures(CHINESE, tmp_path)
-    assert caplog.text.count("Install Noto Sans CJK") == 2  # once for each figure
+    assert caplog.text.count("Install Noto Sans") == 2  # once for each figure
     graph = TaskGraph().fit(load_corpus(tmp_path / "steps.csv").train)
     assert "fonts-noto-cjk" in Explorer(graph).answer.value
     graph.save(tmp_path / "m")

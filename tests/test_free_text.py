@@ -93,6 +93,13 @@ def test_every_kind_of_query(rice):
         planner.plan("sing an aria", "push the button")
 
 
+@pytest.mark.parametrize("constraint", ["include", "avoid"])
+def test_a_constraint_that_counts_as_an_end_is_refused(rice, constraint):
+    planner = TaskGraph().fit(load_corpus(rice).train)
+    with pytest.raises(InputError, match="one step"):
+        planner.plan("open up the lid", "push the button", horizon=4, **{constraint: "press the button now"})
+
+
 def test_a_strange_sentence_removes_no_real_step(rice):
     planner = TaskGraph().fit(load_corpus(rice).train)
     plans = planner.plan(task="rice", avoid="sing an aria")

@@ -88,6 +88,12 @@ def test_a_saved_model_of_text_still_plans(name):
     assert planner.plan("boil", "drink", horizon=4)[0].steps == ("boil", "pour", "steep", "drink")
 
 
+def test_a_saved_model_of_free_text_still_groups_a_query():
+    planner = load_planner(HERE / "formats/0.2.0/free-text")
+    [plan] = planner.plan("boil a little water", "drink the tea", horizon=3)
+    assert "pour" in plan.steps[1] and plan.steps[0] == "boil a little water"
+
+
 def test_a_run_that_the_release_began_ends_as_it_would_have(tmp_path, caplog):
     """Release 0.1.0 was stopped in the first epoch of this run. Left alone, it gave these losses."""
     run = shutil.copytree(HERE / "formats/1/skip-plan-interrupted", tmp_path / "run")

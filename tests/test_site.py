@@ -7,7 +7,7 @@ import pytest
 from bs4 import BeautifulSoup
 
 from procplan import TaskGraph, load_corpus
-from procplan.scoring.results import read_rows
+from procplan.scoring.result_files import read_rows
 from tools.notebooks import NOTEBOOKS, ROOT
 
 SITE = ROOT / "_docs"

@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from procplan.scoring.results import read_rows
+from procplan.scoring.result_files import read_rows
 from tools.notebooks import ROOT
 
 

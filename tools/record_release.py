@@ -132,6 +132,14 @@ def filmed_tea() -> "procplan.Corpus":
     return procplan.load_corpus("videos/steps.csv", videos="videos")
 
 
+def worded_tea() -> "procplan.Corpus":
+    """Three steps, which no two videos word alike."""
+    steps = ("boil the water", "pour it on the leaves", "drink the tea")
+    endings = ("now", "slowly", "gently", "next", "quickly", "carefully", "here", "today")
+    videos = [procplan.Procedure(end, "tea", tuple(f"{step} {end}" for step in steps)) for end in endings]
+    return procplan.Corpus("tea", tuple(videos), grouping="find")
+
+
 def answers(planner: "procplan.Planner", label: str) -> list[list]:
     """The three best plans for one window, in the observations that the planner was trained on."""
     corpus = tea(observed=planner.source != "text")
@@ -180,6 +188,8 @@ def record_models(folder: Path) -> None:
         planner.fit(corpora.get(label.rpartition("-on-")[2], tea(False)), 4).save(label)
         Path(label, "README.md").unlink()
         expected[label] = answers(planner, label)
+    procplan.TaskGraph().fit(worded_tea()).save("free-text")
+    Path("free-text/README.md").unlink()
     for scratch in ("bart", "blip", "videos"):
         shutil.rmtree(scratch)
     Path("answers.json").write_text(f"{{\n{as_lines(expected, ' ')}\n}}\n", encoding="utf-8")

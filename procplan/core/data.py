@@ -15,12 +15,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from numbers import Integral
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from .endpoints import Endpoint
 from ..foundations.errors import InputError, check_limit
+from ..foundations.plain_data import Record
 from ..foundations.settings import Settings
 from ..foundations.video_names import recording_name
 
@@ -176,18 +177,18 @@ class Observations(ABC):
     "What can be seen at the start and the goal of a window."
 
     source: str  # "text", "features", "simulated", "videos" or "pictures"
-    origin: dict[str, Any]  # the arguments of `load_corpus` that give these observations again
+    origin: Record  # the arguments of `load_corpus` that give these observations again
     encoder: str | None = None  # the model that made the features or is to make them, where that is known
     encoder_rate: float | None = None  # and its rows a second
     weights: str | None = None  # the digest of the encoder that made the features
     within_steps: bool = False  # an observation's rows lie within its step, and not around the step's edge
-    array: dict[str, Any] = {}  # the `key` and `columns` that were chosen in each feature file
+    array: Record = {}  # the `key` and `columns` that were chosen in each feature file
     digest: str = ""  # changes when the observations do
     has_timelines: bool = False
     cut_short: Mapping[Procedure, Sequence[int]] = {}  # the steps that go on past the end of a video's file
 
     @property
-    def made_by(self) -> dict[str, Any]:
+    def made_by(self) -> Record:
         "Where the rows came from, as far as that is known."
         return {"encoder": self.encoder, "weights": self.weights, "rate": self.encoder_rate}
 
@@ -204,7 +205,7 @@ class Observations(ABC):
         unseen = self.cut_short.get(window.procedure, ())
         return self.covers(window.procedure) and window.first not in unseen and window.last not in unseen
 
-    def as_in_training(self, procedures: Sequence[Procedure], trained_on: Mapping[str, Any]) -> "Observations":
+    def as_in_training(self, procedures: Sequence[Procedure], trained_on: Record) -> "Observations":
         "These procedures' pixels as the features that a model learned from."
         raise InputError(f"These {self.source} can't be encoded. Give them with --videos or --pictures.")
 
@@ -245,7 +246,7 @@ class Corpus:
     seed: int = 0  # of every split that procplan draws
     part: Literal["all", "train", "test"] = "all"
     split_given: bool = True  # False where procplan drew the test videos
-    origin: dict[str, Any] = field(default_factory=dict, compare=False)  # the arguments that load it again
+    origin: Record = field(default_factory=dict, compare=False)  # the arguments that load it again
     grouping: Literal["auto", "find", "none"] | StepTable = field(default="auto", compare=False)  # of free text
     validates: bool = False  # the validation videos stand in for the test's
     is_less_validation: bool = False  # the training part, without those

@@ -11,12 +11,12 @@ __all__ = ['Steps', 'FEWEST_VIDEOS', 'METRICS', 'WORD_METRICS', 'BY_WINDOW', 'Pr
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
-from typing import Any
 
 import numpy as np
 
 from .data import Protocol, Window, stable_hash
 from ..foundations.errors import InputError
+from ..foundations.plain_data import Record
 from ..foundations.video_names import recording_name
 
 # %% ../../nbs/1_core/metrics.ipynb #65cb52d2
@@ -193,7 +193,7 @@ class Scores:
     predictions: Sequence[Prediction] = field(repr=False)
     source: str = "unknown"  # of the observations
     told: str = "unknown"  # what the planner was given
-    details: dict[str, Any] = field(default_factory=dict)
+    details: Record = field(default_factory=dict)
     confidence: Sequence[float] | None = field(default=None, repr=False)  # each predicted plan's probability
 
     @property
@@ -207,7 +207,7 @@ class Scores:
             parts |= {"words": "f1", "similarity": self.details["judge"].rpartition("/")[2]}
         return signature_of(((p.video, list(p.true)) for p in self.predictions), parts)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         "The form that `--json` prints."
         keys = ("n", *METRICS, "intervals", "error_by_position", "source", "told", "signature")
         return {key: getattr(self, key) for key in keys} | {"protocol": self.protocol.to_dict()} | self.details
@@ -257,7 +257,7 @@ def score(predictions: Sequence[Prediction], protocol: Protocol | None = None) -
     return Scores(len(predictions), sr, macc, miou, intervals, error_by_position(predictions), protocol, predictions)
 
 # %% ../../nbs/1_core/metrics.ipynb #f5af906d
-def compare(first: Scores, second: Scores) -> dict[str, dict[str, Any]]:
+def compare(first: Scores, second: Scores) -> dict[str, Record]:
     "For each metric, `first` minus `second` on the same windows, with a 95% interval."
     windows = [[(p.video, tuple(p.true)) for p in scores.predictions] for scores in (first, second)]
     if windows[0] != windows[1] or first.protocol != second.protocol:

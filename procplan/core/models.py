@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 import msgspec
 
@@ -31,6 +31,7 @@ from procplan.core.runs import (
 from .vocabulary import Vocabulary
 from ..foundations.errors import InputError, UnknownSetting
 from ..foundations.migrations import as_the_run_began
+from ..foundations.plain_data import Record
 from ..foundations.saved_format import State, check_destination, write_model
 from ..foundations.settings import Settings
 from ..foundations.writing import locked
@@ -61,8 +62,8 @@ class Model:
         if preset is not None and preset not in self.presets:
             raise UnknownSetting(f"{self.name} has no preset '{preset}'. It has: {', '.join(self.presets) or 'none'}.")
         self.config = self.Config.of(self.presets.get(preset or "", {}) | settings)
-        self.trained_on: dict[str, Any] = {}
-        self.report: dict[str, Any] = {}  # how training went
+        self.trained_on: Record = {}
+        self.report: Record = {}  # how training went
 
     def fit(
         self: _Self,

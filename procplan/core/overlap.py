@@ -7,14 +7,14 @@ __all__ = ['training_record', 'joined_records', 'Overlap', 'unseen_part']
 
 # %% ../../nbs/1_core/overlap.ipynb #e5a016cd
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import PurePath
-from typing import Any
 
 from .data import Corpus, Procedure, Protocol
 from .recordings import Rhythms, mark, rhythm_of, traits
 from ..foundations.errors import InputError, log
+from ..foundations.plain_data import Record
 from ..foundations.video_names import recording_name
 
 # %% ../../nbs/1_core/overlap.ipynb #60e3135a
@@ -27,7 +27,7 @@ def _marks(procedure: Procedure) -> list[int]:
     return [mark(*trait) for trait in (*traits(procedure), ("name", recording_name(procedure.video)), *group)]
 
 
-def training_record(corpus: Corpus) -> dict[str, Any]:
+def training_record(corpus: Corpus) -> Record:
     "What a model keeps of the corpus that it is fitted on."
     rhythms = defaultdict(list)
     for procedure in () if corpus.is_published else corpus.procedures:
@@ -47,7 +47,7 @@ def training_record(corpus: Corpus) -> dict[str, Any]:
     }
 
 
-def joined_records(records: Sequence[dict[str, Any]]) -> dict[str, Any]:
+def joined_records(records: Sequence[Record]) -> Record:
     "The first record, with the videos of all: that of a model which is made of several."
     videos = {own for record in records for own in record["videos"]}
     marks = {own for record in records for own in record.get("marks", ())}
@@ -63,7 +63,7 @@ def joined_records(records: Sequence[dict[str, Any]]) -> dict[str, Any]:
 class Overlap:
     "Compares videos with a model's `training_record`. One of release 0.1.0 has only `videos` and `corpus`."
 
-    def __init__(self, record: Mapping[str, Any]) -> None:
+    def __init__(self, record: Record) -> None:
         self.record = record
         self.videos = frozenset(record["videos"])
         self.marks = frozenset(record.get("marks", ()))
@@ -102,7 +102,7 @@ class Overlap:
         return has_trait or self._knows_rhythm(procedure)
 
 # %% ../../nbs/1_core/overlap.ipynb #f5dd32c6
-def _is_its_own_window_split(record: Mapping[str, Any], horizons: Sequence[int], corpus: Corpus, horizon: int) -> bool:
+def _is_its_own_window_split(record: Record, horizons: Sequence[int], corpus: Corpus, horizon: int) -> bool:
     seed = record.get("seed", record["corpus"].get("seed", 0))
     as_fitted = (record.get("part", "train"), seed, list(horizons))
     return (corpus.protocol.split, corpus.part) == ("window", "test") and as_fitted == ("train", corpus.seed, [horizon])
@@ -110,7 +110,7 @@ def _is_its_own_window_split(record: Mapping[str, Any], horizons: Sequence[int],
 
 def unseen_part(
     corpus: Corpus,
-    record: Mapping[str, Any],  # The model's `trained_on`
+    record: Record,  # The model's `trained_on`
     protocol: Protocol,  # And its protocol
     horizons: Sequence[int],  # And its horizons
     horizon: int = 0,  # Of the windows to score, if it is windows

@@ -150,7 +150,7 @@ class Plans(list[Plan]):
         for record, plan in zip(plans, self, strict=True):
             record |= {"ends": True} if plan.ends else {}
             record |= {"groups": list(plan.groups)} if plan.groups else {}
-        remarks = {"end_probability": self.end_probability, "notes": self.notes, "error": self.error}
+        remarks: dict[str, object] = {"end_probability": self.end_probability, "notes": self.notes, "error": self.error}
         remarks |= {"unrecognised": self.unrecognised, "at_goal": self.at_goal}
         remarks["approximate"] = bool(self) and not self.is_exact
         return {"plans": plans} | {key: value for key, value in remarks.items() if value}

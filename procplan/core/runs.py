@@ -12,13 +12,13 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
 from .data import Corpus, stable_hash
 from ..foundations.errors import InputError, log
 from ..foundations.outputs import taken
+from ..foundations.plain_data import Record
 from ..foundations.saved_format import MANIFEST, State, checkpoints_in, read_model, saved_facts
 
 # %% ../../nbs/1_core/runs.ipynb #6eab61c4
@@ -96,7 +96,7 @@ def finished_run(folder: Path, run: Fingerprint) -> State | None:
     return state
 
 # %% ../../nbs/1_core/runs.ipynb #f9429d27
-def check_same_run(folder: Path, record: Mapping[str, Any], resume: bool = False) -> None:
+def check_same_run(folder: Path, record: Record, resume: bool = False) -> None:
     "Refuse a folder that holds another model than the one with this training record."
     facts = saved_facts(folder)
     if facts is None:

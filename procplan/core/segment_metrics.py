@@ -11,12 +11,13 @@ from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from .metrics import score_intervals, signature_of
 from ..foundations.errors import InputError
+from ..foundations.plain_data import Record
 
 # %% ../../nbs/1_core/segment_metrics.ipynb #b15d279e
 Labels = Sequence[Hashable]
@@ -89,7 +90,7 @@ class SegmentScores:
         truths = ((own.video, segments_of(own.true)) for own in self.labellings)
         return signature_of(truths, {"rate": 1, "idle": "in-accuracy", **self.details})
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         "The form that `--json` prints."
         return {
             "videos": len(self.labellings),

@@ -12,7 +12,7 @@ from itertools import pairwise
 
 from ..core.data import Corpus
 from .studies import Lab
-from ..scoring.results import Row
+from ..scoring.result_files import Row
 
 # %% ../../nbs/6_experiments/study_corpora.ipynb #6469c68f
 def _shape(corpus: Corpus) -> list[Row]:

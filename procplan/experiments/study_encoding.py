@@ -27,7 +27,7 @@ from ..inputs.pictures.encoders import Encoder
 from ..inputs.pictures.frames import every_second
 from ..inputs.pictures.videos import extract_features
 from ..methods.task_graph.task_graph import TaskGraph
-from ..scoring.results import Row
+from ..scoring.result_files import Row
 from ..scoring.whole_videos import evaluate_segments
 
 # %% ../../nbs/6_experiments/study_encoding.ipynb #62f51100

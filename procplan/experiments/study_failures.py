@@ -27,7 +27,7 @@ from ..methods.task_graph.task_graph import TaskGraph
 from ..methods.zero_shot import ZeroShot
 from ..scoring.benchmark import Case, pooled
 from ..scoring.evaluation import evaluate, evaluate_endpoints, evaluate_queries
-from ..scoring.results import Row, score_row
+from ..scoring.result_files import Row, score_row
 
 # %% ../../nbs/6_experiments/study_failures.ipynb #1328e5ff
 def _score_readings(

@@ -26,7 +26,7 @@ from ..methods.following.follower import Follower
 from ..methods.task_graph.task_graph import TaskGraph
 from ..scoring.benchmark import pooled
 from ..scoring.evaluation import evaluate
-from ..scoring.results import Row, score_row
+from ..scoring.result_files import Row, score_row
 from ..scoring.whole_videos import Reading, evaluate_segments
 
 # %% ../../nbs/6_experiments/study_following.ipynb #bfe05232

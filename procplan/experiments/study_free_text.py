@@ -29,7 +29,7 @@ from ..methods.free_text.step_groups import StepGroups
 from ..methods.task_graph.task_graph import TaskGraph
 from ..planning.planners import Planner
 from ..scoring.evaluation import evaluate_queries
-from ..scoring.results import Row, score_row
+from ..scoring.result_files import Row, score_row
 
 # %% ../../nbs/6_experiments/study_free_text.ipynb #68baa287
 def _neighbours(train: Corpus, windows: Sequence[Window], count: int) -> Iterator[Steps]:

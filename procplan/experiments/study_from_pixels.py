@@ -9,7 +9,6 @@ __all__ = []
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from itertools import groupby, pairwise
-from typing import Any
 
 from ..core.data import Corpus, Window
 from ..core.metrics import Prediction, bootstrap
@@ -17,14 +16,15 @@ from ..core.queries import ResolvedQuery
 from ..core.word_metrics import word_f1, word_scores
 from .real_sets import handwash, pictured_recipes, sinks
 from .studies import Lab
+from ..foundations.plain_data import Record
 from ..learning.miniatures import miniature_bart, miniature_blip
 from ..methods.language_first.language_first import RetrievalPlanner
 from ..scoring.benchmark import Case
 from ..scoring.evaluation import evaluate
-from ..scoring.results import Row, score_row
+from ..scoring.result_files import Row, score_row
 
 # %% ../../nbs/6_experiments/study_from_pixels.ipynb #c1f89309
-def _at_each_sink(lab: Lab, corpus: Corpus, method: str, settings: dict[str, Any], **labels: str) -> Iterator[Row]:
+def _at_each_sink(lab: Lab, corpus: Corpus, method: str, settings: Record, **labels: str) -> Iterator[Row]:
     if lab.quick and method in ("language-first", "captioning"):
         settings = settings | {"model": miniature_bart(corpus.steps), "epochs": 1}
     planner = Case(method, 3, settings=settings).build().fit(corpus.train, 3)

@@ -12,12 +12,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import product
-from typing import Any
 
 from ..core.data import Corpus
 from ..core.metrics import Prediction, score
 from ..core.queries import Query, ResolvedQuery, Steps
 from .studies import Lab
+from ..foundations.plain_data import Record
 from ..learning.miniatures import miniature_bart
 from ..methods.language_first.beam_search import Search
 from ..methods.language_first.lm_planner import LMPlanner
@@ -25,18 +25,17 @@ from ..methods.language_first.retrieval import DoubleRetrieval
 from ..methods.task_graph.task_graph import TaskGraph
 from ..scoring.benchmark import Case, pooled
 from ..scoring.evaluation import evaluate, evaluate_queries
-from ..scoring.results import Row, score_row
+from ..scoring.result_files import Row, score_row
 
 # %% ../../nbs/6_experiments/study_language_first.ipynb #4497b18c
 SEEDS = (0, 1, 2)
-Options = dict[str, Any]  # a method's settings, by name
-BUDGETS: dict[str, Options] = {
+BUDGETS: dict[str, Record] = {
     "crosstask": {"max_windows": 32, "epochs": 4},
     "coin": {"max_windows": 8, "epochs": 2},
 }
 
 
-def _small(lab: Lab, corpus: Corpus) -> Options:
+def _small(lab: Lab, corpus: Corpus) -> Record:
     "In a rehearsal, a miniature takes BART's place."
     if not lab.quick:
         return {}
@@ -166,13 +165,13 @@ def prompts(lab: Lab) -> None:
         "candidates": "all",
         "validation": 0.0,
     } | _small(lab, corpus)
-    variants: dict[str, Options] = {style: {"prompt": style} for style in ("taking", "list", "task", "short")}
+    variants: dict[str, Record] = {style: {"prompt": style} for style in ("taking", "list", "task", "short")}
     variants["short, no lead-in"] = {"lead_in": False}
     for seed, (variant, switch) in lab.some(list(product(SEEDS, variants.items()))):
         lab.measure(Case("lm", 3, seed, reduced | switch), [corpus], variant=variant)
 
 # %% ../../nbs/6_experiments/study_language_first.ipynb #5e4f6c66
-def _both_endpoints(folds: Sequence[Corpus], settings: Options, variant: str) -> Iterator[Row]:
+def _both_endpoints(folds: Sequence[Corpus], settings: Record, variant: str) -> Iterator[Row]:
     scores = pooled(
         [evaluate(DoubleRetrieval("0.1", **settings).fit(corpus.train, 3), corpus.test) for corpus in folds]
     )
@@ -183,7 +182,7 @@ def _both_endpoints(folds: Sequence[Corpus], settings: Options, variant: str) ->
 def retrieval(lab: Lab) -> None:
     salads = lab.folds("50salads")
     niv = lab.folds("niv", simulated=True)
-    trials: list[tuple[list[Corpus], str, Options]] = [
+    trials: list[tuple[list[Corpus], str, Record]] = [
         (salads, "double retrieval", {}),
         (salads, "independent", {"joint": False}),
         (salads, "no language loss", {"language_loss": False}),

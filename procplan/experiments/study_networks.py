@@ -10,13 +10,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
-from typing import Any
 
 import numpy as np
 
 from ..core.data import Corpus, TrueEndpoints
 from .studies import Lab
 from .study_results import BLUR, ONE_LAYER_BART
+from ..foundations.plain_data import Record
 from ..inputs.features.blurring import blurred
 from ..learning.miniatures import miniature_bart
 from ..methods.ensemble import Ensemble
@@ -24,13 +24,12 @@ from ..methods.language_first.language_first import LanguageFirst
 from ..planning.planners import Planner
 from ..scoring.benchmark import Case, pooled
 from ..scoring.evaluation import evaluate
-from ..scoring.results import Row
+from ..scoring.result_files import Row
 
 # %% ../../nbs/6_experiments/study_networks.ipynb #ea0bff4f
-Options = dict[str, Any]  # a method's settings, by name
 DRAWS = 3
 _LOGISTIC, _NO_PROBE = {"probe_c": 0.03}, {"probe_weight": 0.0}
-PLAIN_READERS: dict[str, Options] = {
+PLAIN_READERS: dict[str, Record] = {
     "task-graph": _LOGISTIC,
     "count-table": _LOGISTIC,
     "skip-plan": _NO_PROBE,
@@ -81,7 +80,7 @@ def blur(lab: Lab) -> None:
         lab.once(case, partial(compute, *case))
 
 # %% ../../nbs/6_experiments/study_networks.ipynb #29f23311
-LADDER: dict[str, Options] = {
+LADDER: dict[str, Record] = {
     "release 0.1.0": {"preset": "0.1"},
     "without commitment": {"preset": "0.1", "commitment": 0.0},
     "noise in place of blend": {"time_layer": "mlp"},
@@ -102,7 +101,7 @@ def skip_plan(lab: Lab) -> None:
         lab.once([variant, LADDER[variant]], partial(compute, variant))
 
 # %% ../../nbs/6_experiments/study_networks.ipynb #0f9c89c5
-AUGMENTATIONS: dict[str, Options] = {
+AUGMENTATIONS: dict[str, Record] = {
     "none": {"noise": 0.0},
     "blend=0.8, as in release 0.1.0": {"noise": 0.0, "blend": 0.8},
     "noise=0.1, the default": {},
@@ -119,7 +118,7 @@ def many_steps(lab: Lab) -> None:
         lab.once([variant, AUGMENTATIONS[variant]], partial(compute, variant))
 
 # %% ../../nbs/6_experiments/study_networks.ipynb #63b08357
-BARTS: dict[str, Options] = {
+BARTS: dict[str, Record] = {
     "2 layers, 4 epochs": {"layers": 2, "epochs": 4, "lr": 2e-4},
     "1 layer, 8 epochs": ONE_LAYER_BART,
 }

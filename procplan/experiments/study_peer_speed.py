@@ -21,7 +21,7 @@ from ..learning.conditions import Observer
 from ..learning.training import seeded
 from ..methods.diffusion.denoising import PAPER, Denoiser, DiffusionConfig, sample, sample_plainly
 from ..methods.viterbi.viterbi_layer import dense_soft_plan, soft_plan
-from ..scoring.results import Row
+from ..scoring.result_files import Row
 
 # %% ../../nbs/6_experiments/study_peer_speed.ipynb #c7cb8882
 _TASKS, _STEPS, _FEATURES = 18, 133, 640  # CrossTask's, with its audio

@@ -29,7 +29,7 @@ from ..methods.prerequisites.step_graph import StepGraph
 from ..methods.task_graph.task_graph import TaskGraph
 from ..planning.planners import Planner
 from ..scoring.benchmark import Case
-from ..scoring.results import Row
+from ..scoring.result_files import Row
 
 # %% ../../nbs/6_experiments/study_prerequisites.ipynb #af3bd095
 def f1(found: set, true: set) -> float:

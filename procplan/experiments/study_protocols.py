@@ -16,7 +16,7 @@ from ..core.data import Corpus, Protocol
 from ..core.metrics import Prediction, batch_overlap, score
 from .studies import Lab
 from ..scoring.benchmark import Case
-from ..scoring.results import Row, score_row
+from ..scoring.result_files import Row, score_row
 
 # %% ../../nbs/6_experiments/study_protocols.ipynb #a17a5974
 _SHUFFLES = 100

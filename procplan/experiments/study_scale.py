@@ -6,92 +6,72 @@
 __all__ = []
 
 # %% ../../nbs/6_experiments/study_scale.ipynb #32c91a69
-import csv
-import os
 import pickle
-import platform
 import random
 import subprocess
 import sys
-import time
 import tracemalloc
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
-from itertools import accumulate, cycle, islice
+from itertools import accumulate, cycle, islice, product, starmap
 from pathlib import Path
 from statistics import median, mode
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
 from ..core.data import Corpus, Procedure
 from ..core.queries import ResolvedQuery
+from .racing import hardware, timed
 from .random_tasks import random_graph, recordings
-from .studies import Lab
+from .studies import Lab, each
+from ..foundations.markup import as_csv, write_csv
+from ..foundations.plain_data import Record
 from ..inputs.corpora import load_corpus
 from ..inputs.features.simulated_videos import simulated_videos
 from ..methods.following.follower import Follower
 from ..methods.task_graph.task_graph import TaskGraph
+from ..planning.loading import load_planner
 from ..scoring.evaluation import evaluate
-from ..scoring.results import Row
+from ..scoring.result_files import Row
 
-# %% ../../nbs/6_experiments/study_scale.ipynb #d3a0cc1b
-def hardware() -> str:
-    "The processor, its threads, and the GPU if there is one."
-    import torch
-
-    lines = Path("/proc/cpuinfo").read_text().splitlines() if Path("/proc/cpuinfo").exists() else []
-    cpu = next((line.split(": ")[1] for line in lines if line.startswith("model name")), platform.machine())
-    gpu = torch.cuda.get_device_name() if torch.cuda.is_available() else "no GPU"
-    return f"{cpu}, {torch.get_num_threads()} of {os.cpu_count()} threads, {gpu}, torch {torch.__version__}"
+# %% ../../nbs/6_experiments/study_scale.ipynb #11b67db1
+def _seconds(work: Callable[[], object], runs: int = 3) -> float:
+    return median(timed(work)[0] for _ in range(runs))
 
 
-def _seconds(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
-    work()
-    return time.perf_counter() - began
+def _plan_command(*flags: str) -> Callable[[], object]:
+    return partial(subprocess.run, [sys.executable, "-m", "procplan", "plan", *flags], check=True, capture_output=True)
 
 
-def _graph_speed(lab: Lab) -> Iterator[Row]:
+@each()
+def graph(lab: Lab) -> Iterator[Row]:
     corpus = lab.corpus("crosstask")
     every = [ResolvedQuery(w.steps[0], w.steps[-1], w.task, 4) for w in corpus.test.windows(4)]
 
-    def fitted(counted: bool) -> TaskGraph:
-        planner = TaskGraph().fit(corpus.train)
-        if counted:
-            for task in planner.tasks.values():
-                task.model(4)
-        return planner
-
-    batches = [
-        ("CrossTask T=4 with counting", every, False),
-        ("CrossTask T=4", every, True),
-        ("its distinct queries", list(dict.fromkeys(every)), True),
-    ]
-    for name, queries, counted in batches:
-        seconds = median(_seconds(partial(fitted(counted).plan_all, queries)) for _ in range(3))
-        yield {"measure": f"queries a second, {name}", "value": len(queries) / seconds}
+    def a_second(queries: list[ResolvedQuery], counted: bool = True) -> float:
+        planners = [TaskGraph().fit(corpus.train) for _ in range(5)]
+        for task in (task for planner in planners if counted for task in planner.tasks.values()):
+            task.model(4)
+        return len(queries) / _seconds(lambda: planners.pop().plan_all(queries), len(planners))
 
     def eight_cells() -> None:
         for own in map(lab.corpus, ("crosstask", "coin")):
-            graph = TaskGraph().fit(own.train)
+            planner = TaskGraph().fit(own.train)
             for horizon in (3, 4, 5, 6):
-                evaluate(graph, own.test, horizon)
+                evaluate(planner, own.test, horizon)
 
-    yield {
-        "measure": "seconds to read, fit and score CrossTask and COIN at T=3 to 6",
-        "value": median(_seconds(eight_cells) for _ in range(3)),
+    values = {
+        "queries a second, CrossTask T=4 with counting": a_second(every, counted=False),
+        "queries a second, CrossTask T=4": a_second(every),
+        "queries a second, its distinct queries": a_second(list(dict.fromkeys(every))),
+        "seconds to read, fit and score CrossTask and COIN at T=3 to 6": _seconds(eight_cells),
+        "seconds for a cold `procplan plan`": _seconds(_plan_command("--start=pour milk", "--goal=flip pancake")),
     }
-    command = [sys.executable, "-m", "procplan", "plan", "--start", "pour milk", "--goal", "flip pancake"]
-    cold = partial(subprocess.run, command, check=True, capture_output=True)
-    yield {"measure": "seconds for a cold `procplan plan`", "value": median(_seconds(cold) for _ in range(3))}
-
-
-def graph(lab: Lab) -> None:
-    lab.once("graph", lambda: [row | {"hardware": hardware()} for row in _graph_speed(lab)])
+    return ({"measure": measure, "value": value, "hardware": hardware()} for measure, value in values.items())
 
 # %% ../../nbs/6_experiments/study_scale.ipynb #f9d38404
 def _peak_mb(work: Callable[[], object]) -> float:
@@ -102,19 +82,19 @@ def _peak_mb(work: Callable[[], object]) -> float:
     return peak / 1e6
 
 
-def _write_copies(source: Corpus, copies: int, path: Path) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(("video", "task", "step", "split"))
-        for n in range(copies):
-            for p in source.procedures:
-                writer.writerows((f"{p.video} {n}", f"{p.task} {n}", f"{step} {n}", p.split) for step in p.steps)
+def _as_file(procedures: Iterable[Procedure], folder: str) -> Path:
+    rows = ((p.video, p.task, step, p.split or "train") for p in procedures for step in p.steps)
+    write_csv(path := Path(folder, "steps.csv"), as_csv([("video", "task", "step", "split"), *rows]))
+    return path
 
 
-def _stages(source: Corpus, copies: int) -> Iterator[Row]:
+@each(copies=(1, 10))
+def growth(lab: Lab, copies: int) -> Iterator[Row]:
+    def renamed(p: Procedure, n: int) -> Procedure:
+        return replace(p, video=f"{p.video} {n}", task=f"{p.task} {n}", steps=tuple(f"{step} {n}" for step in p.steps))
+
     with TemporaryDirectory() as folder:
-        path = Path(folder) / "steps.csv"
-        _write_copies(source, copies, path)
+        path = _as_file(starmap(renamed, product(lab.corpus("coin").procedures, range(copies))), folder)
         corpus = load_corpus(path)
         stages: dict[str, Callable[[], object]] = {
             "reading": partial(load_corpus, path),
@@ -123,38 +103,10 @@ def _stages(source: Corpus, copies: int) -> Iterator[Row]:
             "fitting and scoring": lambda: evaluate(TaskGraph().fit(corpus.train), corpus.test, 4),
         }
         for stage, work in stages.items():
-            yield {
-                "stage": stage,
-                "copies": copies,
-                "seconds": min(_seconds(work) for _ in range(2)),
-                "peak_mb": _peak_mb(work),
-            }
-
-
-def growth(lab: Lab) -> None:
-    for copies in lab.some((1, 10)):
-        lab.once(copies, partial(_stages, lab.corpus("coin"), copies))
-
-# %% ../../nbs/6_experiments/study_scale.ipynb #6abb0f56
-def wide_task(lab: Lab) -> None:
-    def compute() -> Iterator[Row]:
-        rng = random.Random(0)
-        size = 100 if lab.quick else 2000
-        procedures = []
-        for first in range(size):
-            walk = accumulate(rng.choices(range(1, 6), k=49), initial=first)
-            procedures.append(Procedure(f"v{first}", "task", tuple(f"step {at % size}" for at in walk)))
-        corpus = Corpus("wide", tuple(procedures))
-
-        def work() -> None:
-            TaskGraph().fit(corpus).plan("step 0", "step 57", horizon=20, top=10)
-
-        yield {"steps": len(corpus.steps), "seconds": _seconds(work), "peak_mb": _peak_mb(work)}
-
-    lab.once("wide", compute)
+            yield {"stage": stage, "copies": copies, "seconds": _seconds(work, 2), "peak_mb": _peak_mb(work)}
 
 # %% ../../nbs/6_experiments/study_scale.ipynb #088f9544
-def _one_task(ways: list[list[int]]) -> Corpus:
+def _one_task(ways: Iterable[Iterable[int]]) -> Corpus:
     procedures = [
         Procedure(f"v{n}", "task", tuple(f"step {step}" for step in way), split="test" if n % 10 < 3 else "train")
         for n, way in enumerate(ways)
@@ -162,65 +114,77 @@ def _one_task(ways: list[list[int]]) -> Corpus:
     return Corpus("synthetic", tuple(procedures))
 
 
-def _many_steps(size: int, videos: int) -> Iterator[Row]:
+def _walks(size: int, count: int, length: int) -> Corpus:
+    "Each walk moves on by one to five of `size` steps, which stand in a ring."
     rng = random.Random(0)
-    corpus = _one_task([rng.choices(range(size), k=8) for _ in range(videos)])
+    walks = (accumulate(rng.choices(range(1, 6), k=length - 1), initial=first) for first in range(count))
+    return _one_task([at % size for at in walk] for walk in walks)
+
+
+@each()
+def wide_task(lab: Lab) -> Iterator[Row]:
+    size = 100 if lab.quick else 2000
+    corpus = _walks(size, size, 50)
+
+    def work() -> None:
+        TaskGraph().fit(corpus).plan("step 0", "step 57", horizon=20, top=10)
+
+    yield {"steps": len(corpus.steps), "seconds": _seconds(work, 1), "peak_mb": _peak_mb(work)}
+
+# %% ../../nbs/6_experiments/study_scale.ipynb #910f0c24
+@each(size=(20, 200, 2000))
+def many_steps(lab: Lab, size: int) -> Iterator[Row]:
+    rng = random.Random(0)
+    corpus = _one_task(rng.choices(range(size), k=8) for _ in range(10 if lab.quick else 1000))
     start, goal, *include = corpus.train.steps[:10]
     planner = TaskGraph().fit(corpus.train)
     yield {
         "steps": size,
-        "seconds_to_fit_and_score": _seconds(lambda: evaluate(TaskGraph().fit(corpus.train), corpus.test, 4)),
-        "seconds_to_include_eight": _seconds(lambda: planner.plan(start, goal, horizon=12, include=include)),
+        "seconds_to_fit_and_score": _seconds(lambda: evaluate(TaskGraph().fit(corpus.train), corpus.test, 4), 1),
+        "seconds_to_include_eight": _seconds(lambda: planner.plan(start, goal, horizon=12, include=include), 1),
     }
 
-
-def many_steps(lab: Lab) -> None:
-    for size in lab.some((20, 200, 2000)):
-        lab.once(size, partial(_many_steps, size, videos=10 if lab.quick else 1000))
-
-# %% ../../nbs/6_experiments/study_scale.ipynb #5cc88e23
-def _long_procedures(size: int, videos: int) -> Iterator[Row]:
+# %% ../../nbs/6_experiments/study_scale.ipynb #e804cde3
+@each()
+def long_procedures(lab: Lab) -> Iterator[Row]:
     rng = random.Random(0)
+    size, videos = (10, 10) if lab.quick else (100, 300)
     corpus = recordings(random_graph(size, rng), videos, rng)
-    start, goal = (mode(procedure.steps[end] for procedure in corpus.procedures) for end in (0, -1))
-    queries: dict[str, dict[str, Any]] = {
-        "the longest horizon": {"start": start, "goal": goal, "horizon": size},
-        "no horizon": {"start": start, "goal": goal},
-        "the whole procedure": {},
-    }
+    ends: Record = {role: mode(p.steps[at] for p in corpus.procedures) for role, at in (("start", 0), ("goal", -1))}
+    queries = {"the longest horizon": ends | {"horizon": size}, "no horizon": ends, "the whole procedure": {}}
     with TemporaryDirectory() as folder:
-        path = Path(folder) / "steps.csv"
-        rows = (f"{p.video},{p.task},{step}\n" for p in corpus.procedures for step in p.steps)
-        path.write_text("video,task,step\n" + "".join(rows), encoding="utf-8")
+        data = f"--data={_as_file(corpus.procedures, folder)}"
         for name, query in queries.items():
-            flags = [f"--{key}={value}" for key, value in query.items()]
-            command = [sys.executable, "-m", "procplan", "plan", "--data", str(path), *flags]
-            run = partial(subprocess.run, command, check=True, capture_output=True)
-            yield {
-                "query": name,
-                "seconds": min(_seconds(run) for _ in range(3 if videos > 10 else 1)),
-                "peak_mb": _peak_mb(partial(TaskGraph().fit(corpus).plan, **query)),
-            }
+            command = _plan_command(data, *(f"--{key}={value}" for key, value in query.items()))
+            memory = _peak_mb(partial(TaskGraph().fit(corpus).plan, **query))
+            yield {"query": name, "seconds": _seconds(command, 1 if lab.quick else 3), "peak_mb": memory}
 
-
-def long_procedures(lab: Lab) -> None:
-    lab.once("long", partial(_long_procedures, *((10, 10) if lab.quick else (100, 300))))
+# %% ../../nbs/6_experiments/study_scale.ipynb #9229a08c
+@each(size=(20, 200))
+def histories(lab: Lab, size: int) -> Iterator[Row]:
+    corpus = _walks(size, 10 if lab.quick else 100, 200)
+    with TemporaryDirectory() as folder:
+        TaskGraph().fit(corpus, out=folder)
+        for length in (20, 200):
+            history = corpus.procedures[0].steps[:length]
+            loaded = [load_planner(folder) for _ in range(5)]
+            in_python = _seconds(lambda: loaded.pop().plan(history=history, next=3), len(loaded))  # noqa: B023
+            cold = _seconds(
+                _plan_command(f"--model={folder}", "--next=3", "--history", *history), 1 if lab.quick else 3
+            )
+            yield {"steps": size, "history": length, "seconds": in_python, "seconds_from_a_shell": cold}
 
 # %% ../../nbs/6_experiments/study_scale.ipynb #e580d0c6
-def _following(corpus: Corpus, hours: float) -> Iterator[Row]:
+@each(hours=(1, 10))
+def following(lab: Lab, hours: int) -> Iterator[Row]:
+    corpus = simulated_videos("brew tea") if lab.quick else lab.corpus("50salads")
     rows = np.concatenate([corpus.observations.timeline(procedure)[0] for procedure in corpus.test.procedures])
     follower = Follower(TaskGraph().fit(corpus.train))
-    count = round(3600 * hours)
+    count = 36 if lab.quick else 3600 * hours
     with threadpool_limits(1):
-        seconds = _seconds(lambda: deque(map(follower.update, islice(cycle(rows), count)), maxlen=0))
+        seconds = _seconds(lambda: deque(map(follower.update, islice(cycle(rows), count)), maxlen=0), 1)
     held = len(pickle.dumps([(belief.paths, belief.histories, belief.mass) for belief in follower.beliefs.values()]))
     yield {"hours": hours, "seconds": seconds, "rows_a_second": count / seconds, "held_kb": held / 1e3}
 
 
-def following(lab: Lab) -> None:
-    corpus = simulated_videos("brew tea") if lab.quick else lab.corpus("50salads")
-    for hours in [0.01] if lab.quick else [1, 10]:
-        lab.once(hours, partial(_following, corpus, hours))
-
-
-EXPERIMENTS = graph, growth, wide_task, many_steps, long_procedures, following
+EXPERIMENTS = graph, growth, wide_task, many_steps, long_procedures, histories, following

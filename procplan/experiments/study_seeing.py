@@ -10,18 +10,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any
 
 from ..core.data import Corpus, TrueEndpoints
 from .real_sets import each_left_out, handwash, kitchens
 from .studies import Lab
 from .study_results import BLUR, ONE_LAYER_BART, SEEDS
+from ..foundations.plain_data import Record
 from ..inputs.features.blurring import blurred
 from ..learning.miniatures import miniature_bart
 from ..planning.planners import Planner
 from ..scoring.benchmark import Case, pooled
 from ..scoring.evaluation import evaluate
-from ..scoring.results import Row, score_row
+from ..scoring.result_files import Row, score_row
 
 # %% ../../nbs/6_experiments/study_seeing.ipynb #11cc0fbc
 Split = tuple[Corpus, Corpus]  # to learn from, and to validate on
@@ -62,7 +62,7 @@ def readers(lab: Lab) -> None:
 def probe_weights(lab: Lab) -> None:
     def compute(name: str, method: str) -> Iterator[Row]:
         splits = _splits(lab, name)
-        settings: dict[str, Any] = {"use_task": True}
+        settings: Record = {"use_task": True}
         planners = _fitted(lab, Case(method, 3, settings=settings), [learn for learn, _ in splits])
         for weight in (0.0, 0.5, 0.75, 0.9, 1.0):
             adjusted = [planner.adjust(probe_weight=weight) for planner in planners]
@@ -74,7 +74,7 @@ def probe_weights(lab: Lab) -> None:
 # %% ../../nbs/6_experiments/study_seeing.ipynb #8240b923
 def _skip_plan_rows(lab: Lab, folds: Sequence[Corpus], seed: int) -> Iterator[Row]:
     planners = _fitted(lab, Case("skip-plan", 3, seed), [corpus.train for corpus in folds])
-    variants: dict[str, dict[str, Any]] = {"skip-plan": {}, "skip-plan, the network alone": {"probe_weight": 0.0}}
+    variants: dict[str, Record] = {"skip-plan": {}, "skip-plan, the network alone": {"probe_weight": 0.0}}
     for (variant, settings), use_task in product(variants.items(), (False, True)):
         adjusted = [planner.adjust(use_task=use_task, **settings) for planner in planners]
         scores = pooled([evaluate(planner, corpus.test) for planner, corpus in zip(adjusted, folds, strict=True)])

@@ -10,19 +10,19 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import product
-from typing import Any
 
 from ..core.data import Corpus
 from ..core.metrics import Scores, score
 from .studies import Lab
+from ..foundations.plain_data import Record
 from ..methods.skip_plan.skip_plan import SkipPlan
 from ..scoring.benchmark import Case
 from ..scoring.evaluation import evaluate
-from ..scoring.results import Row, score_row
+from ..scoring.result_files import Row, score_row
 
 # %% ../../nbs/6_experiments/study_skip_plan.ipynb #3d7e4fe4
 SEEDS = (0, 1, 2)
-REDUCED: dict[str, Any] = {"preset": "0.1", "epochs": 40, "lr": 3e-3, "blend": 0.6, "commitment": 0.0}
+REDUCED: Record = {"preset": "0.1", "epochs": 40, "lr": 3e-3, "blend": 0.6, "commitment": 0.0}
 
 
 def horizons(lab: Lab) -> None:
@@ -31,7 +31,7 @@ def horizons(lab: Lab) -> None:
         lab.measure(Case("skip-plan", horizon, seed, REDUCED), folds, variant="Skip-Plan")
 
 # %% ../../nbs/6_experiments/study_skip_plan.ipynb #55c2c38d
-ABLATIONS: list[tuple[int, str, dict[str, Any]]] = [
+ABLATIONS: list[tuple[int, str, Record]] = [
     (3, "state supervision", {"state_supervision": True}),
     *((3, f"time layer: {kind}", {"time_layer": kind}) for kind in ("mean", "linear", "conv")),
     (3, "without our augmentation", {"blend": 0.0, "swap": 0.0}),

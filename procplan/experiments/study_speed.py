@@ -38,7 +38,7 @@ from ..methods.language_first.lm_planner import LMPlanner
 from ..methods.skip_plan.accumulator import focal_loss, sub_chain_loss
 from ..methods.skip_plan.skip_network import SkipPlanConfig, SkipPlanNetwork
 from ..methods.skip_plan.sub_chain_decoders import ReadableDecoders, SubChainDecoders, stacked_gradients
-from ..scoring.results import Row
+from ..scoring.result_files import Row
 
 # %% ../../nbs/6_experiments/study_speed.ipynb #3c4f6c11
 _WIDTH = 512  # of S3D features

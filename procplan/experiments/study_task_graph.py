@@ -9,7 +9,6 @@ __all__ = []
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -17,14 +16,15 @@ from ..core.calibration import calibration_error
 from ..core.data import Corpus, stable_hash
 from ..core.queries import ResolvedQuery
 from .studies import Lab
+from ..foundations.plain_data import Record
 from ..foundations.registry import method_class
 from ..methods.task_graph.task_graph import TaskGraph
 from ..scoring.benchmark import Case
-from ..scoring.results import Row
+from ..scoring.result_files import Row
 
 # %% ../../nbs/6_experiments/study_task_graph.ipynb #e3ef7f8a
 HORIZONS = (3, 4, 5, 6)
-TRIALS: list[dict[str, Any]] = [
+TRIALS: list[Record] = [
     {},
     {"order": 1},
     {"order": 2},
@@ -47,7 +47,7 @@ def _folds(corpus: Corpus) -> Iterator[tuple[Corpus, Corpus]]:
         yield replace(corpus, procedures=learn), replace(corpus, procedures=held)
 
 
-def cross_validate(corpus: Corpus, method: str, settings: dict[str, Any]) -> Iterator[Row]:
+def cross_validate(corpus: Corpus, method: str, settings: Record) -> Iterator[Row]:
     "Success and calibration on held-out training videos, for each horizon."
     outcomes: dict[int, list[tuple[float, bool]]] = {horizon: [] for horizon in HORIZONS}
     for learn, held in _folds(corpus):

@@ -14,7 +14,7 @@ from .studies import Lab
 from ..foundations.embeddings import embed
 from ..foundations.paraphrases import Paraphrases
 from ..inputs.corpora import load_corpus
-from ..scoring.results import Row
+from ..scoring.result_files import Row
 
 # %% ../../nbs/6_experiments/study_wordings.ipynb #9c1a0b68
 _REWORDINGS = """

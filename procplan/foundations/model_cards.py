@@ -8,11 +8,11 @@ __all__ = ['CARD', 'card_of', 'write_card']
 # %% ../../nbs/0_foundations/model_cards.ipynb #2ec8ca0e
 import hashlib
 import json
-import re
 from pathlib import Path
-from typing import Any
 
 from .errors import InputError, escape_controls, log
+from .markup import in_markdown
+from .plain_data import Record
 from .registry import METHODS, PARTS
 from .writing import replace_text
 
@@ -20,17 +20,12 @@ from .writing import replace_text
 _TASKS_NAMED = 10
 
 
-def _as_text(value: object) -> str:
-    "A user's text, which Markdown must not take for markup."
-    return re.sub(r"([\\`*_<>|$&\[\]])", r"\\\1", escape_controls(str(value)))
-
-
-def _kept_epoch(report: dict[str, Any]) -> str | None:
+def _kept_epoch(report: Record) -> str | None:
     history = report.get("history")
     return f"{report.get('best_epoch')} of {len(history)}" if history else None
 
 
-def card_of(facts: dict[str, Any]) -> str:
+def card_of(facts: Record) -> str:
     "The card of the model that has these facts."
     tasks = facts["vocabulary"]
     source = str(facts["trained_on"]["corpus"].get("source", "a corpus made in Python"))
@@ -47,7 +42,7 @@ def card_of(facts: dict[str, Any]) -> str:
         "Protocol": ", ".join(f"{name} {choice}" for name, choice in facts["protocol"].items()),
         "Epoch kept": _kept_epoch(facts["report"]),
     }
-    table = [f"| {name} | {_as_text(value)} |" for name, value in rows.items() if value is not None]
+    table = [f"| {name} | {in_markdown(str(value))} |" for name, value in rows.items() if value is not None]
     named = {role + name: value for role, part in parts.items() for name, value in part["settings"].items()}
     settings = [f"    {escape_controls(name)} = {json.dumps(value)}" for name, value in named.items()]  # a code block
     is_built_in = isinstance(METHODS.get(facts["method"]) or PARTS.get(facts["method"]), str)
@@ -78,7 +73,7 @@ def _signed(text: str) -> str:
     return f"{text}\n<!-- procplan card {hashlib.sha256(text.encode()).hexdigest()[:8]} -->\n"
 
 
-def write_card(folder: Path, facts: dict[str, Any]) -> None:
+def write_card(folder: Path, facts: Record) -> None:
     "Put a saved model's card beside it. The model is whole without one, so a failure is only a warning."
     if "trained_on" not in facts:
         return

@@ -14,7 +14,6 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
@@ -25,6 +24,7 @@ from .errors import InputError
 from .migrations import migrate_model
 from .model_cards import write_card
 from .places import Slot, hide_paths, recall_paths
+from .plain_data import Json, Record
 from .writing import check_writable, locked, replace_text, replacing
 
 # %% ../../nbs/0_foundations/saved_format.ipynb #4bc71a79
@@ -32,7 +32,7 @@ from .writing import check_writable, locked, replace_text, replacing
 class State:
     "What a model needs to be built again."
 
-    facts: dict[str, Any] = field(default_factory=dict)
+    facts: Record = field(default_factory=dict)
     arrays: dict[str, np.ndarray] = field(default_factory=dict)
 
     def nest(self, name: str, part: "State") -> None:
@@ -50,7 +50,7 @@ class State:
 _EDITABLE = ("settings", "trained_on", "_name_or_path")
 
 
-def _slots(value: Any, editable: bool = False) -> Iterator[tuple[Slot, bool]]:
+def _slots(value: Json, editable: bool = False) -> Iterator[tuple[Slot, bool]]:
     "Where each plain value stands in some JSON, and whether it may be edited."
     keys = sorted(value) if isinstance(value, dict) else range(len(value))
     for key in keys:
@@ -61,11 +61,11 @@ def _slots(value: Any, editable: bool = False) -> Iterator[tuple[Slot, bool]]:
             yield (value, key), inside
 
 
-def _editable_text(facts: dict[str, Any]) -> list[Slot]:
+def _editable_text(facts: Record) -> list[Slot]:
     return [(holder, key) for (holder, key), editable in _slots(facts) if editable and isinstance(holder[key], str)]
 
 
-def _learned_digest(facts: dict[str, Any]) -> str:
+def _learned_digest(facts: Record) -> str:
     learned = [(key, holder[key]) for (holder, key), editable in _slots(facts) if not editable]
     return hashlib.sha256(json.dumps(learned).encode()).hexdigest()
 
@@ -94,7 +94,7 @@ def check_destination(folder: Path) -> None:
             raise InputError(f"{folder} holds '{name}' and no procplan model. Choose a new or empty folder.")
 
 # %% ../../nbs/0_foundations/saved_format.ipynb #fb177d02
-def _write_files(folder: Path, facts: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+def _write_files(folder: Path, facts: Record, arrays: dict[str, np.ndarray]) -> None:
     weights = folder / f"weights-{uuid.uuid4().hex[:8]}.safetensors"
     hide_paths(_editable_text(facts), weights.stem)
     with replacing(weights) as scratch:
@@ -133,7 +133,7 @@ def checkpoints_in(folder: Path) -> list[Path]:
     return [path for path in folder.glob("checkpoint*") if _CHECKPOINTS.fullmatch(path.name)]
 
 # %% ../../nbs/0_foundations/saved_format.ipynb #8fd3eb7f
-def _read_manifest(path: Path) -> dict[str, Any]:
+def _read_manifest(path: Path) -> Record:
     try:
         manifest = json.loads(path.read_bytes())
         version = int(manifest["format"])
@@ -165,12 +165,12 @@ def _locate(source: str | Path) -> Path:
         raise InputError(f"{source} is no Hugging Face repository within reach.") from error
 
 
-def saved_facts(folder: Path) -> dict[str, Any] | None:
+def saved_facts(folder: Path) -> Record | None:
     "The JSON of the model in a folder, if there is one. Its weights are not read."
     return _read_manifest(folder / MANIFEST)["model"] if (folder / MANIFEST).is_file() else None
 
 # %% ../../nbs/0_foundations/saved_format.ipynb #3eb6e198
-def _read_weights(folder: Path, manifest: dict[str, Any]) -> dict[str, np.ndarray] | None:
+def _read_weights(folder: Path, manifest: Record) -> dict[str, np.ndarray] | None:
     path = folder / manifest["weights"]
     try:
         return load_file(path) if file_digest(path) == manifest.get("sha256") else None

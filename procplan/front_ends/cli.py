@@ -23,7 +23,7 @@ from ..core.models import Model
 from ..core.queries import CONSTRAINTS
 from ..foundations.errors import InputError, log, printable
 from ..foundations.registry import METHODS
-from . import commands
+from . import commands, graph_commands, plan_command, scoring_commands, steps_command, video_commands
 from .output_files import noting_outputs
 from ..inputs.datasets import BENCHMARKS
 
@@ -229,6 +229,7 @@ def _benchmark_flags(parser: ArgumentParser) -> None:
     _data_flags(parser, several=True)
 
 # %% ../../nbs/7_front_ends/cli.ipynb #454dbb42
+_HOMES = (commands, graph_commands, plan_command, scoring_commands, steps_command, video_commands)  # of each `run_`
 _WRITERS = ("plan", "graph", "check", "segment", "train", "evaluate", "benchmark", "steps", "features")
 
 
@@ -240,7 +241,7 @@ def build_parser() -> ArgumentParser:
 
     def command(name: str, summary: str, flags: Callable | None = None, json: bool = True) -> Callable:
         own = group.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        own.set_defaults(run=getattr(commands, f"run_{name}"))
+        own.set_defaults(run=next(getattr(home, f"run_{name}") for home in _HOMES if hasattr(home, f"run_{name}")))
         if json:
             own.add_argument("--json", action="store_true", help="print JSON")
         if name in _WRITERS:

@@ -12,19 +12,15 @@ import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sized
 from functools import cache, partial
-from typing import Any, cast
+from typing import cast
 
 from ..core.data import check_horizon
 from ..core.plans import join_steps
 from ..foundations.errors import InputError, escape_controls, log, require
 from ..foundations.saved_format import check_destination
 from ..foundations.writing import check_writable
-from .graph_commands import run_check, run_graph  # noqa: F401
 from .options import corpus_of, given, new_model, require_planner, saved_model, say, training_part
-from .plan_command import run_plan  # noqa: F401
-from .scoring_commands import run_benchmark, run_evaluate, run_score, scored_part  # noqa: F401
-from .steps_command import run_steps  # noqa: F401
-from .video_commands import run_follow, run_segment  # noqa: F401
+from .scoring_commands import scored_part
 from ..inputs.corpora import describe
 
 # %% ../../nbs/7_front_ends/commands.ipynb #47cd4c51
@@ -73,7 +69,7 @@ def run_windows(args: Namespace) -> None:
 
 
 def run_describe(args: Namespace) -> None:
-    def words(value: Any) -> str:
+    def words(value: object) -> str:
         return ", ".join(f"{key} {item}" for key, item in value.items()) if isinstance(value, dict) else str(value)
 
     summary = describe(corpus_of(args))

@@ -208,7 +208,7 @@ class ErrorBrowser:
             control.observe(self.refresh, "value")
         self.refresh()
 
-    def refresh(self, _: Any = None) -> None:
+    def refresh(self, _: object = None) -> None:
         errors = [p for p in self.errors if self.task.value in ("", p.task)]
         self.page.max = max(1, math.ceil(len(errors) / 8))
         rows = "".join(map(_error_rows, errors[8 * (self.page.value - 1) : 8 * self.page.value]))

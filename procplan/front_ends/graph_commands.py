@@ -12,10 +12,11 @@ from pathlib import Path
 
 from ..core.vocabulary import Vocabulary
 from ..foundations.errors import InputError, log
+from ..foundations.plain_data import Json
 from .options import corpus_of, refuse_other_data, refuse_unused, training_part
 from .output_files import check_outputs
 from ..inputs.arriving_queries import json_batches
-from ..inputs.labels.records import Json, as_record, check_keys
+from ..inputs.labels.records import as_record, check_keys
 from ..methods.constrained import prerequisites_of
 from ..methods.prerequisites.binding import bind_graphs
 from ..methods.prerequisites.mistakes import Mistakes

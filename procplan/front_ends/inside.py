@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 from ..core.endpoints import OPEN, GivenEndpoint, Reading, Text
 from ..core.queries import ResolvedQuery
 from ..foundations.errors import escape_controls
+from ..foundations.plain_data import Record
 from ..methods.pipeline import Pipeline
 from ..planning.planners import CANDIDATES, Planner, make_query
 from ..planning.wrappers import Wrapper
@@ -58,7 +59,7 @@ class Inside:
     prompts: list[str]  # of a language model
     figure: "Figure | None"  # of Skip-Plan
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         "The form that `--json` prints."
         return {"start": self.start, "goal": self.goal, "prompts": self.prompts}
 

@@ -18,12 +18,13 @@ from ..core.models import Model
 from ..core.perceivers import Perceiver
 from ..core.runs import is_main_process
 from ..foundations.errors import InputError
+from ..foundations.plain_data import Record
 from ..inputs.corpora import is_named, load_corpus
 from ..inputs.labels.columns import parse_columns
 from ..methods.constrained import Constrained
 from ..planning.loading import load_planner
 from ..scoring.benchmark import Case, Column, load_folds
-from ..scoring.results import Results
+from ..scoring.result_files import Results
 from ..scoring.sweeps import setting_grids, setting_value
 
 # %% ../../nbs/7_front_ends/options.ipynb #79f1def7
@@ -33,7 +34,7 @@ def say(result: object) -> None:
         print(result)
 
 
-def given(args: Namespace, *names: str) -> dict[str, Any]:
+def given(args: Namespace, *names: str) -> Record:
     "Those of the named flags that the user gave."
     values = {name: getattr(args, name, None) for name in names}
     return {name: value for name, value in values.items() if value is not None and value is not False}
@@ -56,7 +57,7 @@ def protocol_options(args: Namespace) -> dict[str, str]:
     return {name.removeprefix("protocol_"): value for name, value in flags.items()}
 
 
-def corpus_options(args: Namespace) -> dict[str, Any]:
+def corpus_options(args: Namespace) -> Record:
     "The arguments of `load_corpus` that the flags give, but for the source."
     options = given(args, *DATA_FLAGS) | protocol_options(args)
     if "grouping" in options:
@@ -74,7 +75,7 @@ def _is_same_source(source: str, other: str) -> bool:
     return Path(source).expanduser().resolve() == Path(other).expanduser().resolve()
 
 
-def _remembered(model: Model, args: Namespace) -> dict[str, Any]:
+def _remembered(model: Model, args: Namespace) -> Record:
     saved = dict(model.trained_on["corpus"])
     source = saved.get("source", "starter")
     if args.data and not _is_same_source(args.data, source):
@@ -101,7 +102,7 @@ def refuse_other_data(args: Namespace, model: Model) -> None:
         refuse_unused(args, ("data", *DATA_FLAGS, "split_seed"), "a saved model has learned all that it will")
 
 
-def _load_options(args: Namespace, model: Model | None) -> dict[str, Any]:
+def _load_options(args: Namespace, model: Model | None) -> Record:
     remembered = _remembered(model, args) if model else {}
     return {"source": "starter"} | remembered | ({"source": args.data} if args.data else {}) | corpus_options(args)
 
@@ -124,7 +125,7 @@ def training_part(corpus: Corpus, split: str | None) -> Corpus:
     return corpus.train if split == "train" or (split is None and has_split) else corpus
 
 # %% ../../nbs/7_front_ends/options.ipynb #db19a8d7
-def settings_of(args: Namespace) -> dict[str, Any]:
+def settings_of(args: Namespace) -> Record:
     "The method's settings, from `--preset`, `--epochs` and each `--set`."
     settings = given(args, "preset", "epochs")
     for pair in args.set:

@@ -11,13 +11,13 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from ..core.data import Corpus, stable_hash
 from ..core.endpoints import VIDEO_SUFFIXES, names_file
 from ..core.runs import is_main_process
 from ..foundations.errors import InputError
 from ..foundations.outputs import check_output, check_replaceable, note_written
+from ..foundations.plain_data import Record
 from ..foundations.saved_format import MANIFEST
 from .options import given
 from ..inputs.datasets import BENCHMARKS
@@ -36,7 +36,7 @@ def _this_run(args: Namespace) -> str:
     return str(stable_hash(args.run.__name__, str(Path.cwd()), json.dumps(flags, sort_keys=True, default=str)))
 
 
-def _files_read(args: Namespace, origin: dict[str, Any], output: Path) -> list[Path]:
+def _files_read(args: Namespace, origin: Record, output: Path) -> list[Path]:
     flags = given(args, "data", "train_list", "test_list", "queries", "endpoints", "plugin", "graph", "grouping")
     names = [*flags.values(), *(origin.get(key) for key in ("source", "train_list", "test_list"))]
     names += filter(names_file, given(args, "start", "goal").values())

@@ -12,12 +12,12 @@ from argparse import Namespace
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 from ..core.endpoints import names_file
 from ..core.plans import Plan, Plans, join_steps
 from ..core.queries import CONSTRAINTS, Query
 from ..foundations.errors import InputError, escape_controls, log
+from ..foundations.plain_data import Record
 from .graph_commands import draw_to
 from procplan.front_ends.options import (
     corpus_of,
@@ -127,7 +127,7 @@ def _insight_lines(extra: Insights) -> list[str]:
     return [escape_controls(line) for line in lines]
 
 
-def _plan_file(args: Namespace, options: dict[str, Any]) -> None:
+def _plan_file(args: Namespace, options: Record) -> None:
     refuse_unused(args, (*_INSIGHTS, "inside"), "that is for one plan, with --start and --goal")
     batches = json_batches(args.queries)
     planners = cache(partial(_planner, args))
@@ -149,7 +149,7 @@ def _plan_file(args: Namespace, options: dict[str, Any]) -> None:
         sys.stdout.flush()
 
 
-def _look_inside(planner: Planner, plans: Plans, args: Namespace, options: dict[str, Any]) -> None:
+def _look_inside(planner: Planner, plans: Plans, args: Namespace, options: Record) -> None:
     from procplan.front_ends.inside import look_inside
 
     inside = look_inside(planner, args.start, args.goal, **options)

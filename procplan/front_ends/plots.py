@@ -11,6 +11,7 @@ from itertools import pairwise
 from typing import Any
 
 import seaborn as sns
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import FancyArrowPatch
 
@@ -37,7 +38,7 @@ def usual_order(graph: CountingPlanner, task: str) -> list[str]:
     return sorted(places, key=lambda step: sum(places[step]) / len(places[step]))
 
 
-def _arc(axes: Any, source: int, target: int, **style: Any) -> None:
+def _arc(axes: Axes, source: int, target: int, **style: Any) -> None:
     if source == target:
         axes.plot(-0.17, source, "o", ms=12, mfc="none", mec=style["color"], mew=style["lw"], alpha=style["alpha"])
     else:

@@ -8,7 +8,6 @@ __all__ = ['scored_part', 'run_evaluate', 'run_score', 'run_benchmark']
 # %% ../../nbs/7_front_ends/scoring_commands.ipynb #ccb50dad
 import json
 import shlex
-import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -41,7 +40,7 @@ from ..scoring.benchmark import benchmark, pooled
 from ..scoring.breakdown import break_down
 from ..scoring.evaluation import evaluate, evaluate_endpoints
 from ..scoring.exchange import read_predictions, with_keys, write_predictions
-from ..scoring.paper_tables import paper_tables
+from ..scoring.reports import paper_tables
 from ..scoring.whole_videos import evaluate_segments
 
 # %% ../../nbs/7_front_ends/scoring_commands.ipynb #ad1bc864
@@ -167,5 +166,4 @@ def run_benchmark(args: Namespace) -> None:
         command=shlex.join(["procplan", *map(without_folders, args.words)]),
         **options,
     )
-    tables = (table.markdown(aligned=sys.stdout.isatty()) for table in paper_tables(rows))
-    say(json.dumps(rows) if args.json else "\n".join(tables))
+    say(json.dumps(rows) if args.json else "\n".join(map(str, paper_tables(rows))))

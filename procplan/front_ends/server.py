@@ -24,9 +24,10 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from ..foundations.errors import LIMITS, InputError, log
+from ..foundations.plain_data import Json, Record
 from .server_page import PAGE, PAGE_POLICY
 from .service import Service
-from ..inputs.labels.records import Json, Record, parse_json
+from ..inputs.labels.records import parse_json
 from ..planning.planners import Planner
 
 # %% ../../nbs/7_front_ends/server.ipynb #ec55efc7

@@ -21,8 +21,9 @@ import numpy as np
 from ..core.endpoints import GivenEndpoint, names_file
 from ..core.queries import Query
 from ..foundations.errors import InputError
+from ..foundations.plain_data import Json, Record
 from .graph_commands import check_record
-from ..inputs.labels.records import Json, Record, as_record, check_keys
+from ..inputs.labels.records import as_record, check_keys
 from ..methods.constrained import prerequisites_of
 from ..methods.following.follower import Follower, as_row, following_graph
 from ..planning.planners import Planner

@@ -12,10 +12,10 @@ from argparse import Namespace
 import numpy as np
 
 from ..foundations.errors import InputError, escape_controls, log
+from ..foundations.markup import as_csv, write_csv
 from ..foundations.matching import Matcher
 from .options import corpus_of, refuse_other_data, training_part
 from .output_files import check_outputs
-from .spreadsheets import as_csv, write_csv
 from ..methods.free_text.placing import TaskSteps
 from ..methods.free_text.repetition import is_closed, wants_grouping
 from ..methods.free_text.step_groups import StepGroups

@@ -14,10 +14,10 @@ from pathlib import Path
 from ..core.data import Procedure
 from ..core.endpoints import VIDEO_SUFFIXES
 from ..foundations.errors import InputError, escape_controls, log
+from ..foundations.markup import as_csv, write_csv
 from ..foundations.outputs import check_output
 from .options import saved_model
 from .output_files import check_outputs
-from .spreadsheets import as_csv, write_csv
 from ..inputs.features.files import FEATURE_SUFFIXES
 from ..inputs.pictures.extraction import check_distinct_names, files_at
 from ..methods.following.follower import Follower, following_graph

@@ -9,18 +9,20 @@ __all__ = ['Line', 'json_batches']
 import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
+from io import BufferedIOBase
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import cast
 
 from ..foundations.errors import InputError, check_limit
-from .labels.records import Json, document_records, json_values, parse_json
+from ..foundations.plain_data import Json
+from .labels.records import document_records, json_values, parse_json
 
 # %% ../../nbs/2_inputs/arriving_queries.ipynb #e70496dc
 Line = tuple[int, bytes]  # with its number
 
 
-def _arrived(file: Any, path: Path) -> Iterator[list[Line]]:
+def _arrived(file: BufferedIOBase, path: Path) -> Iterator[list[Line]]:
     "The lines that aren't blank, in the lots in which they come."
     unfinished = bytearray()
     count = 0
@@ -45,9 +47,14 @@ def _value(line: bytes, path: Path, number: int) -> Json:
         return InputError(f"{path}, line {number or 1}: the encoding isn't UTF-8. Save the file as UTF-8.")
 
 # %% ../../nbs/2_inputs/arriving_queries.ipynb #d9e4a3fc
-def _begins_a_document(line: bytes) -> bool:
-    line = line.removeprefix(b"\xef\xbb\xbf").strip()
-    return line.startswith(b"[") or line.endswith((b"{", b"[", b'",'))
+def _begins_a_document(lots: Iterator[list[Line]], first: list[Line]) -> bool:
+    "Where the first line leaves it in doubt, `first` grows by the next lot."
+    line = first[0][1].removeprefix(b"\xef\xbb\xbf").strip()
+    if line.startswith(b"[") or not line.endswith((b"{", b"[", b",")):
+        return line.startswith(b"[")
+    if len(first) == 1:
+        first += next(lots, [])
+    return len(first) > 1 and not first[1][1].startswith(b"{")
 
 
 def _document(lots: Iterator[list[Line]], path: Path) -> list[tuple[str, Json]]:
@@ -63,9 +70,9 @@ def _document(lots: Iterator[list[Line]], path: Path) -> list[tuple[str, Json]]:
 
 def _stream(path: Path) -> Iterator[list[tuple[str, Json]]]:
     with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
-        lots = filter(None, _arrived(file, path))
+        lots = filter(None, _arrived(cast(BufferedIOBase, file), path))
         first = next(lots, [])
-        if first and _begins_a_document(first[0][1]):
+        if first and _begins_a_document(lots, first):
             yield _document(chain([first], lots), path)
             return
         for lot in chain([first], lots):

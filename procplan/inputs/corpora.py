@@ -18,6 +18,7 @@ from ..core.data import Corpus, Observations, Procedure, Protocol, TrueEndpoints
 from ..core.endpoints import VIDEO_SUFFIXES
 from ..core.recordings import with_recordings
 from ..foundations.errors import InputError, log
+from ..foundations.plain_data import Record
 from .datasets import BENCHMARKS, read_benchmark
 from .downloads import benchmark_folder
 from .features.files import FEATURE_SUFFIXES
@@ -27,7 +28,6 @@ from .features.simulated import SimulatedFeatures
 from .labels.columns import Columns, listed
 from .labels.forms import holds_labels
 from .labels.readers import read_procedures
-from .labels.records import Record
 from .labels.step_tables import grouping_from
 from .splits import as_one_split, check_undivided, group_by_pattern, lists_beside, split_by_lists
 from .starter import starter_procedures

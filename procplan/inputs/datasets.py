@@ -13,7 +13,7 @@ from pathlib import Path, PurePosixPath
 
 from ..core.data import Procedure
 from ..foundations.errors import InputError
-from .labels.records import Json
+from ..foundations.plain_data import Json
 
 # %% ../../nbs/2_inputs/datasets.ipynb #e81fc593
 def _json(path: Path) -> Json:

@@ -6,15 +6,14 @@
 __all__ = ['observe']
 
 # %% ../../nbs/2_inputs/observing.ipynb #74232a39
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from ..core.endpoints import VIDEO_SUFFIXES, Clip, Features, Frames, GivenEndpoint, Picture
 from ..core.row_origins import check_same_rows
 from ..foundations.errors import InputError
+from ..foundations.plain_data import Record
 from .features.files import FEATURE_SUFFIXES, read_features
 from .features.folders import encoder_record
 from .pictures.encoders import Encoder
@@ -34,7 +33,7 @@ def _frames_rows(frames: Frames, encoder: Encoder) -> np.ndarray:  # (3, width),
 def observe(
     value: GivenEndpoint,  # A path, a picture, an upload's bytes or frames
     is_goal: bool,
-    trained_on: Mapping[str, Any],  # The model's record of its training
+    trained_on: Record,  # The model's record of its training
     as_rows: bool = True,  # Encode pictures, if the record names an encoder
 ) -> Features | Picture:
     "Features or a picture, as a model takes them."

@@ -8,15 +8,16 @@ __all__ = ['rows_of']
 # %% ../../nbs/2_inputs/streams.ipynb #2227c497
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from ..core.endpoints import VIDEO_SUFFIXES
 from ..core.row_origins import check_same_rows
 from ..foundations.errors import InputError
+from ..foundations.plain_data import Record
 from .features.files import FEATURE_SUFFIXES, read_features
 from .features.folders import encoder_record
 from .features.timing import a_row_a_second
@@ -45,7 +46,7 @@ def _feature_rows(path: Path, width: int, rate: float, key: str | None, columns:
         raise InputError(f"{path} has no rows.")
     if rows.shape[1] != width:
         raise InputError(f"{path} has shape {rows.shape}. This model takes rows of width {width}.")
-    return rows if rate == 1 else a_row_a_second(rows, rate)
+    return a_row_a_second(rows, rate)
 
 
 def _text_rows(lines: Iterable[tuple[str, str]], width: int) -> Iterator[np.ndarray]:
@@ -60,7 +61,7 @@ def _text_rows(lines: Iterable[tuple[str, str]], width: int) -> Iterator[np.ndar
         yield row
 
 
-def _video_rows(path: Path, trained_on: Mapping[str, Any]) -> Iterator[np.ndarray]:
+def _video_rows(path: Path, trained_on: Record) -> Iterator[np.ndarray]:
     from procplan.inputs.pictures.encoders import Encoder
     from procplan.inputs.pictures.encoding import row_count, video_rows
     from procplan.inputs.pictures.frames import frames_every
@@ -83,7 +84,7 @@ def rows_of(
     path: Path,
     width: int,
     rate: float = 1,  # Of a file of rows
-    trained_on: Mapping[str, Any] | None = None,  # The model's record, which says how training read its files
+    trained_on: Record | None = None,  # The model's record, which says how training read its files
 ) -> Iterator[np.ndarray]:
     "A row of features for each second."
     if not 1e-3 < rate < 1e6:

@@ -10,13 +10,14 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import torch
 from transformers import AutoConfig
 
 from ..foundations.embeddings import pretrained
+from ..foundations.plain_data import Record
 from ..foundations.saved_format import State
 from .resuming import load_network, network_state
 
@@ -39,7 +40,7 @@ def bundle(model: "PreTrainedModel", processor: "Processor") -> State:
     return state
 
 
-def _architecture(config: dict[str, Any]) -> dict[str, Any]:
+def _architecture(config: Record) -> Record:
     # Keys such as `attn_implementation` can name a kernel for transformers to download and run,
     # and `_name_or_path` is a folder of the machine that trained it.
     kept = {key: value for key, value in config.items() if "implementation" not in key and not key.startswith("_")}

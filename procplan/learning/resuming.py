@@ -15,7 +15,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
 import torch
 from safetensors import SafetensorError, safe_open
@@ -27,6 +27,7 @@ from torch.optim import Optimizer
 from ..core.runs import Run
 from ..foundations.errors import InputError, log
 from ..foundations.migrations import migrate_checkpoint
+from ..foundations.plain_data import Record
 from ..foundations.saved_format import FORMAT, State
 from ..foundations.writing import replacing
 
@@ -99,7 +100,7 @@ def _differences(saved: Identity, current: Identity) -> list[str]:
     return [key for key, value in saved.items() if differs(value, current.get(key, value))]
 
 
-def _facts(path: Path) -> dict[str, Any]:
+def _facts(path: Path) -> Record:
     with safe_open(path, "np") as file:
         return json.loads(file.metadata()["run"])
 
@@ -205,7 +206,7 @@ def read_checkpoint(
     return progress
 
 
-def _check_run(facts: dict[str, Any], run: Run, identity: Identity) -> None:
+def _check_run(facts: Record, run: Run, identity: Identity) -> None:
     version = facts["format"]
     if version > FORMAT:
         raise InputError(

@@ -10,7 +10,6 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from accelerate import Accelerator
 from accelerate.tracking import get_available_trackers
@@ -19,6 +18,7 @@ from tqdm.auto import tqdm
 from ..core.data import stable_hash
 from ..core.runs import Run
 from ..foundations.errors import InputError, log
+from ..foundations.plain_data import Record
 from .resuming import EpochRecord, Identity
 
 # %% ../../nbs/3_learning/tracking.ipynb #72047d14
@@ -39,7 +39,7 @@ def run_name(run: Run, identity: Identity) -> str:
 
 @contextmanager
 def reporting(
-    accelerator: Accelerator, bar: tqdm, name: str, settings: dict[str, Any]
+    accelerator: Accelerator, bar: tqdm, name: str, settings: Record
 ) -> Iterator[Callable[[EpochRecord], None]]:
     "Gives the function that reports a finished epoch."
     if accelerator.log_with:

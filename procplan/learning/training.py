@@ -13,7 +13,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Literal
 
 import torch
 from accelerate import Accelerator
@@ -25,6 +25,7 @@ from ..core.data import Corpus, stable_hash
 from ..core.runs import Run
 from ..foundations.devices import device, on_cpu
 from ..foundations.errors import InputError, log
+from ..foundations.plain_data import Record
 from ..foundations.settings import Settings, within
 from .precision import Precision
 from procplan.learning.resuming import (
@@ -427,7 +428,7 @@ def train(
     recipe: Recipe,
     run: Run,
     identity: Identity,  # From `fingerprint`
-) -> dict[str, Any]:  # JSON, for a model's `report`
+) -> Record:  # JSON, for a model's `report`
     "Train `objective` in place, and report how it went."
     trainer = _Trainer(objective, recipe)
     saver = _Saver(trainer, run, identity)

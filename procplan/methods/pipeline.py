@@ -82,6 +82,8 @@ class Pipeline(Wrapper):
         self.report = {"perceiver": self.perceiver.report, "planner": self.planner.report}
 
     def understand(self, query: Query) -> tuple[ResolvedQuery, list[str]]:
+        if query.is_open and query.is_text and self.trained_on:  # there is nothing to see
+            return self.planner.understand(query)
         resolved, notes = Planner.understand(self, query)
         self.perceiver.check(resolved)
         return resolved, notes

@@ -8,7 +8,7 @@ __all__ = ['CANDIDATES', 'Planner', 'make_query', 'without_repeats', 'each_distr
 # %% ../../nbs/2_planning/planners.ipynb #16f8fb1d
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from ..core.data import Corpus
@@ -171,7 +171,7 @@ _Query = TypeVar("_Query", bound=Query)
 
 def without_repeats(queries: Sequence[_Query]) -> tuple[list[_Query], list[int]]:
     "The distinct queries, and each query's place among them. Observations aren't compared."
-    numbers: dict[Hashable, int] = {}
+    numbers: dict[object, int] = {}
     keys = ((type(query), *vars(query).values()) if query.names_its_ends else at for at, query in enumerate(queries))
     places = [numbers.setdefault(key, len(numbers)) for key in keys]
     return list(dict(zip(places, queries, strict=True)).values()), places

@@ -24,6 +24,7 @@ from ..core.runs import is_main_process
 from ..core.word_metrics import add_word_scores
 from ..foundations.errors import InputError
 from ..foundations.outputs import check_output, check_replaceable, note_written
+from ..foundations.plain_data import Record
 from ..foundations.registry import method_class
 from ..foundations.writing import check_writable, locked, replace_text
 from ..inputs.corpora import load_corpus
@@ -31,10 +32,9 @@ from ..inputs.features.folders import FeatureSource
 from ..planning.planners import Planner
 from .evaluation import add_calibration, evaluate
 from .exchange import write_predictions
-from .paper_tables import paper_texts
 from .provenance import code_digest, models_digest, seed_globals, users_classes
-from .reports import Row, report_texts
-from .results import Results, read_rows, score_row
+from .reports import report_texts
+from .result_files import Results, Row, read_rows, score_row
 from .sweeps import Choice, best_of, in_words, setting_grids
 
 # %% ../../nbs/5_scoring/benchmark.ipynb #77026567
@@ -100,7 +100,7 @@ class Case:
     method: str
     horizon: int
     seed: int = 0
-    settings: dict[str, Any] = field(default_factory=dict)  # with `preset`, if any
+    settings: Record = field(default_factory=dict)  # with `preset`, if any
     task: bool = True  # tell the planner the task
     top: int = 1
 
@@ -149,7 +149,7 @@ class Reference:
     "The method that others are compared with. It is fitted once for each horizon and seed."
 
     def __init__(
-        self, method: str, folds: Sequence[Corpus], settings: dict[str, Any] | None = None, work: Path | None = None
+        self, method: str, folds: Sequence[Corpus], settings: Record | None = None, work: Path | None = None
     ) -> None:
         self.method = method
         self.settings = settings or {}
@@ -230,11 +230,11 @@ class Column:
         work = self.work(method)
         return [measure(self.results, c, self.folds, reference, work, keep_in=self.folder, **labels) for c in cases]
 
-    def choose(self, method: str, grid: Sequence[dict[str, Any]]) -> Choice:
+    def choose(self, method: str, grid: Sequence[Record]) -> Choice:
         "The settings that do best on the validation videos, over the seeds. The test split is not looked at."
         on_validation = replace(self, folds=[corpus.for_validation() for corpus in self.folds])
 
-        def merit(settings: dict[str, Any]) -> float:
+        def merit(settings: Record) -> float:
             rows = on_validation.rows(method, Choice(settings), trial=True)
             return mean(row["word_f1" if "word_f1" in row else "sr"] for row in rows)
 
@@ -242,8 +242,7 @@ class Column:
 
 
 def _reports(rows: Sequence[Row]) -> dict[str, str]:
-    latest = _latest(rows)
-    return report_texts(latest) | paper_texts([row for row in latest if not row.get("trial")])
+    return report_texts(_latest(rows))
 
 
 def _check_results_folder(folder: Path, inputs: Sequence[Path], overwrite: bool) -> None:
@@ -274,7 +273,7 @@ def benchmark(
     seeds: Sequence[int] = (0,),
     *,
     out: str | Path | None = None,  # Write results here, and go on from those that are here
-    settings: dict[str, Any] | None = None,  # As `name` or `method.name`; a list is swept on validation videos
+    settings: Record | None = None,  # As `name` or `method.name`; a list is swept on validation videos
     task: bool = True,
     against: str | None = None,  # Compare each method with this one on the same windows
     command: str = "",  # Recorded in each row

@@ -7,12 +7,11 @@ __all__ = ['Breakdown', 'break_down']
 
 # %% ../../nbs/5_scoring/breakdown.ipynb #87b6b877
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
-from typing import Any
 
 from ..core.metrics import Scores, scored_steps
 from ..foundations.errors import escape_controls
+from ..foundations.plain_data import Record
 
 # %% ../../nbs/5_scoring/breakdown.ipynb #0ebaae1e
 _LINES_SHOWN = 10
@@ -22,11 +21,11 @@ _LINES_SHOWN = 10
 class Breakdown:
     "The errors in some predictions. It prints the worst ten of each kind, and holds all."
 
-    by_task: list[dict[str, Any]]  # task, n, wrong and error
-    by_step: list[dict[str, Any]]  # step, n, wrong and error
-    confusions: list[dict[str, Any]]  # true, predicted and count
+    by_task: list[Record]  # task, n, wrong and error
+    by_step: list[Record]  # step, n, wrong and error
+    confusions: list[Record]  # true, predicted and count
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         "The form that `--json` prints."
         return asdict(self)
 
@@ -41,7 +40,7 @@ class Breakdown:
         return "\n".join(map(escape_controls, lines[1:]))
 
 
-def _ranked(kind: str, counts: Mapping[Any, int], wrong: Counter) -> list[dict[str, Any]]:
+def _ranked(kind: str, counts: Counter, wrong: Counter) -> list[Record]:
     names = sorted(counts, key=lambda name: -wrong[name])
     return [
         {kind: name, "n": counts[name], "wrong": wrong[name], "error": 100 * wrong[name] / counts[name]}

@@ -21,8 +21,9 @@ from ..core.metrics import Prediction
 from ..core.queries import CONSTRAINTS, Query
 from ..foundations.errors import InputError, log
 from ..foundations.matching import name_key
+from ..foundations.plain_data import Json, Record
 from ..foundations.writing import replace_text
-from ..inputs.labels.records import Json, as_record, check_keys, json_values
+from ..inputs.labels.records import as_record, check_keys, json_values
 
 # %% ../../nbs/5_scoring/exchange.ipynb #809c47e7
 def _step(value: object, key: str, where: str) -> str | int:
@@ -44,7 +45,7 @@ def _steps(value: object, key: str, where: str) -> tuple[str | int, ...]:
     return tuple(_step(step, key, where) for step in value)
 
 
-def _place_in_video(record: dict[str, Any]) -> tuple[int | None, tuple[float, float] | None]:
+def _place_in_video(record: Record) -> tuple[int | None, tuple[float, float] | None]:
     "A window's `first` and `times`. Another program may use those keys for other things."
     try:
         first = msgspec.convert(record.get("first"), int | None)
@@ -54,7 +55,7 @@ def _place_in_video(record: dict[str, Any]) -> tuple[int | None, tuple[float, fl
     return first, None if start is None else (start, math.inf if end is None else end)
 
 
-def _prediction(record: dict[str, Any], where: str) -> Prediction:
+def _prediction(record: Record, where: str) -> Prediction:
     if isinstance(record.get("id"), dict) and "true" not in record:
         window = as_record(record["id"], where)
         segments = window.get("legal_range")
@@ -73,7 +74,7 @@ def _prediction(record: dict[str, Any], where: str) -> Prediction:
     return Prediction(predicted, true, video, task, *_place_in_video(record))
 
 
-def _as_written(predictions: Sequence[Prediction], records: Iterable[dict[str, Any]]) -> list[Prediction]:
+def _as_written(predictions: Sequence[Prediction], records: Iterable[Record]) -> list[Prediction]:
     lists = (record.get(side) for record in records for side in ("true", "predicted"))
     names = [name for steps in lists if isinstance(steps, list) for name in steps if isinstance(name, str)]
     spelling: dict[Hashable, str] = {name_key(name): name for name in reversed(dict.fromkeys(names))}
@@ -131,13 +132,13 @@ _OPTIONS = ("task", "horizon", "top", "next", *CONSTRAINTS)
 _KNOWN_KEYS = ("start", "goal", *_OPTIONS, "id", "video", "true")
 
 
-def _as_whole(value: Any) -> Any:
+def _as_whole(value: Json) -> Json:
     "A whole number that a spreadsheet wrote as `3.0` or as text. Anything else is left for `Query` to refuse."
     text = str(value).strip()
     return int(float(text)) if re.fullmatch(r"\d{1,9}(\.0*)?", text) else value
 
 
-def _query(record: dict[str, Any], defaults: dict[str, Any]) -> Query:
+def _query(record: Record, defaults: Record) -> Query:
     for key in ("start", "goal"):
         end = record.get(key)
         is_frames = isinstance(end, list) and end and all(map(names_file, end))
@@ -153,16 +154,19 @@ def _query(record: dict[str, Any], defaults: dict[str, Any]) -> Query:
     return Query(start, goal, **defaults | options | numbers)
 
 
-def read_query(where: str, value: Json, **defaults: Any) -> tuple[Query | InputError, dict[str, Any]]:
+def read_query(where: str, value: Json, **defaults: Any) -> tuple[Query | InputError, Record]:
     "The query in a JSON value, or what is wrong with it, and its whole record."
     try:
         record = as_record(value, where)
         check_keys(record, _KNOWN_KEYS, where)
+    except InputError as error:
+        return error, {}
+    try:
         return _query(record, defaults), record
     except InputError as error:
-        return (error if str(error).startswith(where) else InputError(f"{where}: {error}")), {}
+        return InputError(f"{where}: {error}"), {}
 
 
-def read_queries(path: Path, **defaults: Any) -> Iterator[tuple[Query | InputError, dict[str, Any]]]:
+def read_queries(path: Path, **defaults: Any) -> Iterator[tuple[Query | InputError, Record]]:
     "`read_query` for each line of a file."
     yield from (read_query(where, value, **defaults) for where, value in json_values(path))

@@ -18,8 +18,8 @@ from ...core.data import stable_hash
 from ...foundations.contents import content_of
 from ...foundations.errors import InputError
 from ...foundations.places import cache_folder
+from ...foundations.plain_data import Record
 from ...foundations.writing import replace_text, replacing
-from ..labels.records import Record
 
 # %% ../../../nbs/2_inputs/features/caching.ipynb #5c5111ca
 def _mapped(rows: Path) -> np.ndarray:

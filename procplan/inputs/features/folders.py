@@ -23,12 +23,13 @@ from ...core.endpoints import Endpoint
 from ...core.row_origins import is_same_encoder
 from ...foundations.contents import content_of
 from ...foundations.errors import InputError, log
+from ...foundations.plain_data import Record
 from ...foundations.progress import progress
 from .caching import cached_rows
 from .files import FEATURE_SUFFIXES, read_features
 from .locating import locate_files
 from .timing import Timing, a_row_a_second, check_timed, fit_timing, rows_around, steps_past
-from ..labels.records import Record, as_record, json_values
+from ..labels.records import as_record, json_values
 
 # %% ../../../nbs/2_inputs/features/folders.ipynb #37692b39
 _COLUMNS = re.compile(r"(.+):(-?\d{1,9})?:(-?\d{1,9})?", re.DOTALL)

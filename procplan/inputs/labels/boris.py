@@ -15,9 +15,9 @@ import msgspec
 
 from ...foundations.errors import InputError, log
 from ...foundations.matching import name_key
+from ...foundations.plain_data import Json, Record
 from .columns import Columns, field_key
 from .drafts import Segment, clean_name
-from .records import Json, Record
 from .tables import Table, is_blank
 from .tiers import Labelling, as_written_by, media_name
 from .times import parse_seconds

@@ -95,7 +95,7 @@ def _open_text(path: Path, columns: Columns, default_video: str | None) -> Label
     if via.is_via_csv(text):
         return LabelFile(path, "export", lambda: via.read_via_csv(text, path))
     known = _header_names(columns)
-    separator, rows = first_rows(text, path, known)
+    separator, rows = first_rows(text, path)
     has_header = any(len({field_key(cell) for cell in cells} & known) > 1 for _, cells in rows)
     if has_header:
         return _open_table(load_table(path, known, text), columns, default_video)

@@ -13,7 +13,7 @@ from ...foundations.errors import log
 from .columns import Columns
 from .drafts import Draft
 from .layouts import table_drafts
-from .tables import Table, all_rows, rows_by_separator
+from .tables import Table, all_rows, first_rows
 from .times import is_time
 
 # %% ../../../nbs/2_inputs/labels/headerless.ipynb #74bb56eb
@@ -27,10 +27,10 @@ def _fits(cells: Sequence[str], header: list[str]) -> bool:
 
 def implied_header(text: str, path: Path) -> tuple[str, list[str]] | None:
     "The separator and the header that the first row and most others fit, if there are any."
-    for separator, rows in rows_by_separator(text, path).items():
-        for header in _ORDERS:
-            if rows and _fits(rows[0][1], header) and sum(_fits(cells, header) for _, cells in rows) >= len(rows) / 2:
-                return separator, header
+    separator, rows = first_rows(text, path)
+    for header in _ORDERS:
+        if rows and _fits(rows[0][1], header) and sum(_fits(cells, header) for _, cells in rows) >= len(rows) / 2:
+            return separator, header
     return None
 
 

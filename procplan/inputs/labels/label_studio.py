@@ -13,9 +13,9 @@ from urllib.parse import unquote
 from msgspec import Struct
 
 from ...foundations.errors import InputError, log
+from ...foundations.plain_data import Json, Record
 from .columns import field_key
 from .drafts import Segment
-from .records import Json, Record
 from .tables import Cell, Table
 from .tiers import Labelling, as_written_by, json_in_cell, media_name
 

@@ -14,9 +14,10 @@ from typing import Any
 
 from ...foundations.errors import InputError, log
 from ...foundations.matching import name_key
+from ...foundations.plain_data import Json, Record
 from .columns import CLUE_FIELDS, COLUMNS, FRAME_COLUMNS, Columns, field_key, listed
 from .drafts import Draft, Segment, Unit, clean_name
-from .records import Json, Record, as_record
+from .records import as_record
 from .tables import Table, is_blank, locate_columns
 
 # %% ../../../nbs/2_inputs/labels/layouts.ipynb #84de76b4

@@ -17,9 +17,9 @@ from urllib.parse import unquote
 import msgspec
 
 from ...foundations.errors import InputError, log
+from ...foundations.plain_data import Json
 from .columns import COLUMNS, Columns, field_key, listed, named
 from .drafts import Draft, Segment, Unit, clean_name
-from .records import Json
 from .tables import is_blank
 
 # %% ../../../nbs/2_inputs/labels/tiers.ipynb #3a16487f

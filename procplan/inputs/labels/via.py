@@ -13,9 +13,9 @@ from pathlib import Path
 from msgspec import Struct
 
 from ...foundations.errors import InputError, log
+from ...foundations.plain_data import Json, Record
 from .columns import field_key
 from .drafts import Segment
-from .records import Json, Record
 from .tables import is_blank, load_table
 from .tiers import Labelling, as_written_by, json_in_cell, media_name
 

@@ -28,6 +28,7 @@ from ...foundations.embeddings import pretrained
 from ...foundations.errors import InputError, check_limit, require
 from ...foundations.matching import as_words
 from ...foundations.places import cache_folder, is_hub_name
+from ...foundations.plain_data import Record
 from ...foundations.progress import progress
 from ...foundations.writing import replacing
 
@@ -115,7 +116,7 @@ class Encoder:
         object.__setattr__(self, "rate", float(self.rate))
 
     @classmethod
-    def of(cls, record: Mapping[str, Any]) -> "Encoder | None":
+    def of(cls, record: Record) -> "Encoder | None":
         "The encoder that a model has recorded, if any. It must still have the weights that it had."
         if not record.get("encoder"):
             return None
@@ -133,7 +134,7 @@ class Encoder:
         return _digest_of_files(self.model_name)
 
     @property
-    def made_by(self) -> dict[str, Any]:
+    def made_by(self) -> Record:
         "The record of where its rows come from."
         _, side = _model_and_side(self.name)
         return {"encoder": self.name, "weights": self._files + (f"@{side}" if side else ""), "rate": self.rate}

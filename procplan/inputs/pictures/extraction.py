@@ -21,12 +21,12 @@ from ...foundations.contents import content_of
 from ...foundations.devices import shared_map
 from ...foundations.errors import InputError, require
 from ...foundations.outputs import taken
+from ...foundations.plain_data import Record
 from ...foundations.progress import progress
 from ...foundations.writing import locked, replace_text
 from ..features.files import read_features
 from ..features.folders import ENCODER_RECORD, encoder_record
 from ..features.locating import files_below, files_in
-from ..labels.records import Record
 from .encoders import Encoder, save_rows
 from .encoding import made_rows, row_count
 from .video_files import whole_length
@@ -122,7 +122,7 @@ def _write(video: Path, out: Path, encoder: Encoder) -> str | None:
     try:
         rows = made_rows(video, np.arange(row_count(whole_length(video), encoder.rate)), encoder)
     except InputError as error:
-        return str(error) if str(video) in str(error) else f"{video}: {error}"
+        return str(error)
     save_rows(target, rows)
     _note(out, target, _entry(video, target))
     return None

@@ -7,14 +7,14 @@ __all__ = ['Pixels', 'EncodedPixels']
 
 # %% ../../../nbs/2_inputs/pictures/pixels.ipynb #86f7d480
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
 from ...core.data import Observations, Procedure, Window, stable_hash
 from ...foundations.devices import shared_map
 from ...foundations.errors import InputError
+from ...foundations.plain_data import Record
 from ...foundations.progress import progress
 from ..features.folders import StepFeatures
 from .encoders import Encoder
@@ -41,7 +41,7 @@ class Pixels(Observations):
     def encoded(self, procedures: Sequence[Procedure], encoder: str, rate: float, within_steps: bool) -> Observations:
         return self._through(Encoder(encoder, rate), procedures, within_steps)
 
-    def as_in_training(self, procedures: Sequence[Procedure], trained_on: Mapping[str, Any]) -> Observations:
+    def as_in_training(self, procedures: Sequence[Procedure], trained_on: Record) -> Observations:
         is_moved = self.weights and self.weights == trained_on.get("weights")  # the same weights, wherever they lie
         encoder = Encoder.of({**trained_on, "encoder": self.encoder} if is_moved else trained_on)
         assert encoder

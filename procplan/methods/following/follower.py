@@ -18,6 +18,7 @@ from ...core.endpoints import Step
 from ...core.plans import Plans, join_steps
 from ...core.queries import Query
 from ...foundations.errors import InputError, escape_controls
+from ...foundations.plain_data import Record
 from ...inputs.streams import rows_of
 from ..constrained import prerequisites_of
 from .belief import Belief
@@ -43,7 +44,7 @@ class Report:
     plans: Plans  # what comes after it
     mistakes: tuple[Mistake, ...]
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         "The form that `--json` prints."
         now = {"time": self.time, "task": self.task, "step": self.step, "probability": self.probability}
         mistakes = [asdict(mistake) for mistake in self.mistakes]
@@ -92,7 +93,7 @@ def seconds_of(
     return rows_of(FilePath(video).expanduser(), graph.reader.width, rate, graph.trained_on)
 
 
-def as_row(value: Any, width: int, trained_on: dict[str, Any]) -> np.ndarray:  # (width,)
+def as_row(value: Any, width: int, trained_on: Record) -> np.ndarray:  # (width,)
     "Check a row of features, or make one of a picture."
     is_numbers = isinstance(value, list | tuple) or (hasattr(value, "shape") and len(value.shape) < 3)
     if not is_numbers and not trained_on.get("encoder"):

@@ -14,8 +14,9 @@ from pathlib import Path
 
 from ...foundations.errors import InputError, check_limit, escape_controls
 from ...foundations.matching import Matcher, name_key
+from ...foundations.plain_data import Json, Record
 from ...inputs.labels.drafts import clean_name
-from ...inputs.labels.records import Json, Record, as_record, check_keys, json_values
+from ...inputs.labels.records import as_record, check_keys, json_values
 from .demonstrations import Node, name_nodes
 from .step_graph import StepGraph, in_order
 

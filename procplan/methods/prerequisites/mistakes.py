@@ -9,11 +9,12 @@ __all__ = ['Mistake', 'Mistakes', 'Checker', 'find_mistakes']
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from difflib import get_close_matches
-from typing import Any, Literal
+from typing import Literal
 
 from ...core.endpoints import Step
 from ...foundations.errors import escape_controls
 from ...foundations.matching import Matcher
+from ...foundations.plain_data import Record
 from .demonstrations import Evidence
 from .progress import GraphRules
 from .step_graph import Mask, StepGraph, members
@@ -36,7 +37,7 @@ class Mistakes(list[Mistake]):
         self.task = task
         self.steps = tuple(steps)  # as the graph spells them
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> Record:
         "The form that `--json` prints."
         return {"task": self.task, "mistakes": [asdict(mistake) for mistake in self]}
 
