@@ -70,6 +70,7 @@ website:
           - 1_core/tasks.ipynb
           - 1_core/models.ipynb
           - 1_core/perceivers.ipynb
+          - 1_core/contracts.ipynb
           - 1_core/runs.ipynb
           - 1_core/attributes.ipynb
           - 1_core/recordings.ipynb
@@ -77,11 +78,14 @@ website:
           - 1_core/row_origins.ipynb
           - 1_core/metrics.ipynb
           - 1_core/calibration.ipynb
+          - 1_core/job_scores.ipynb
           - 1_core/word_metrics.ipynb
           - 1_core/segment_metrics.ipynb
       - section: Inputs
         contents:
           - 2_inputs/corpora.ipynb
+          - 2_inputs/folds.ipynb
+          - 2_inputs/real_sets.ipynb
           - 2_inputs/splits.ipynb
           - 2_inputs/datasets.ipynb
           - 2_inputs/downloads.ipynb
@@ -258,18 +262,34 @@ website:
           - 4_methods/discriminant.ipynb
           - 4_methods/zero_shot.ipynb
           - 4_methods/baselines.ipynb
+          - section: Plain references
+            contents:
+              - 4_methods/references/for_videos.ipynb
+              - 4_methods/references/for_plans.ipynb
+              - 4_methods/references/for_mistakes.ipynb
       - section: Scoring
         contents:
           - 5_scoring/evaluation.ipynb
-          - 5_scoring/whole_videos.ipynb
+          - 5_scoring/windows.ipynb
+          - section: Jobs
+            href: 5_scoring/jobs/index.ipynb
+            contents:
+              - 5_scoring/jobs/job.ipynb
+              - 5_scoring/jobs/plans.ipynb
+              - 5_scoring/jobs/next_steps.ipynb
+              - 5_scoring/jobs/segments.ipynb
+              - 5_scoring/jobs/mistakes.ipynb
+              - 5_scoring/jobs/edges.ipynb
           - 5_scoring/exchange.ipynb
           - 5_scoring/contract.ipynb
           - 5_scoring/benchmark.ipynb
+          - 5_scoring/cases.ipynb
           - 5_scoring/sweeps.ipynb
           - 5_scoring/provenance.ipynb
           - 5_scoring/results.ipynb
           - 5_scoring/reports.ipynb
           - 5_scoring/result_files.ipynb
+          - 5_scoring/published.ipynb
           - 5_scoring/breakdown.ipynb
       - section: Experiments
         contents:
@@ -285,10 +305,8 @@ website:
           - 6_experiments/study_wordings.ipynb
           - 6_experiments/study_skip_plan.ipynb
           - 6_experiments/study_language_first.ipynb
-          - 6_experiments/study_networks.ipynb
           - 6_experiments/study_seeing.ipynb
           - 6_experiments/study_from_pixels.ipynb
-          - 6_experiments/real_sets.ipynb
           - 6_experiments/study_failures.ipynb
           - 6_experiments/racing.ipynb
           - 6_experiments/study_speed.ipynb
@@ -296,8 +314,9 @@ website:
           - 6_experiments/study_peer_speed.ipynb
           - 6_experiments/study_scale.ipynb
           - 6_experiments/coverage.ipynb
-          - 6_experiments/published.ipynb
           - 6_experiments/studies.ipynb
+          - 6_experiments/claims.ipynb
+          - 6_experiments/stand_ins.ipynb
       - section: Front ends
         contents:
           - 7_front_ends/cli.ipynb

@@ -8,7 +8,8 @@ __all__ = ['Corpus', 'CountTable', 'DiffusionPlanner', 'DoubleRetrieval', 'Ensem
            'draw_errors', 'draw_prediction', 'Follower', 'segment', 'evaluate_segments', 'StepGroups', 'StepClassifier',
            'NetworkConfig', 'PaperTable', 'break_down', 'look_inside', 'LinearProbe', 'NearestNeighbour',
            'NetworkPlanner', 'Perceiver', 'Pipeline', 'Plan', 'Planner', 'Plans', 'Prediction', 'Procedure', 'Protocol',
-           'Query', 'RandomPlanner', 'ResolvedQuery', 'Scores', 'SkipPlan', 'TaskGraph', 'ViterbiPlanner', 'Window',
+           'Query', 'RandomPlanner', 'ResolvedQuery', 'Scores', 'SkipPlan', 'TaskGraph', 'GraphLearner',
+           'MistakeDetector', 'Segmenter', 'Tracker', 'labelled_videos', 'load_folds', 'ViterbiPlanner', 'Window',
            'WindowObjective', 'ZeroShot', 'check_planner', 'compare', 'describe', 'evaluate', 'load_corpus',
            'load_planner', 'register', 'score']
 
@@ -17,6 +18,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from procplan.core.contracts import GraphLearner, MistakeDetector, Segmenter, Tracker
     from procplan.core.data import Corpus, Procedure, Protocol, Window
     from procplan.core.metrics import Prediction, Scores, compare, score
     from procplan.core.perceivers import Perceiver
@@ -28,7 +30,9 @@ if TYPE_CHECKING:
     from procplan.front_ends.inside import look_inside
     from procplan.front_ends.prediction_plots import draw_errors, draw_prediction
     from procplan.inputs.corpora import describe, load_corpus
+    from procplan.inputs.features.timelines import labelled_videos
     from procplan.inputs.pictures.encoders import Encoder
+    from procplan.inputs.real_sets import load_folds
     from procplan.learning.network_planners import NetworkConfig, NetworkPlanner, WindowObjective
     from procplan.learning.step_classifiers import StepClassifier
     from procplan.methods.baselines import CountTable, FirstOrderChain, NearestNeighbour, RandomPlanner
@@ -55,8 +59,8 @@ if TYPE_CHECKING:
     from procplan.scoring.breakdown import break_down
     from procplan.scoring.contract import check_planner
     from procplan.scoring.evaluation import evaluate
+    from procplan.scoring.jobs.segments import evaluate_segments
     from procplan.scoring.results import PaperTable
-    from procplan.scoring.whole_videos import evaluate_segments
 
 # %% ../nbs/package.ipynb #d3c0b49f
 _all_ = [
@@ -66,12 +70,16 @@ _all_ = [
     "StepGroups", "StepClassifier", "NetworkConfig", "PaperTable", "break_down", "look_inside",
     "LinearProbe", "NearestNeighbour", "NetworkPlanner", "Perceiver", "Pipeline", "Plan", "Planner", "Plans",
     "Prediction", "Procedure", "Protocol", "Query", "RandomPlanner", "ResolvedQuery", "Scores", "SkipPlan", "TaskGraph",
+    "GraphLearner", "MistakeDetector", "Segmenter", "Tracker", "labelled_videos", "load_folds",
     "ViterbiPlanner", "Window", "WindowObjective", "ZeroShot",
     "check_planner", "compare", "describe", "evaluate", "load_corpus", "load_planner", "register", "score",
 ]  # fmt: skip
 _HOMES = {
     "foundations.errors": "InputError",
     "foundations.registry": "register",
+    "core.contracts": "GraphLearner MistakeDetector Segmenter Tracker",
+    "inputs.features.timelines": "labelled_videos",
+    "inputs.real_sets": "load_folds",
     "core.data": "Corpus Procedure Protocol Window",
     "core.metrics": "Prediction Scores compare score",
     "planning.loading": "load_planner",
@@ -102,7 +110,7 @@ _HOMES = {
     "methods.prerequisites.step_graph": "StepGraph",
     "methods.following.follower": "Follower",
     "methods.following.segmenting": "segment",
-    "scoring.whole_videos": "evaluate_segments",
+    "scoring.jobs.segments": "evaluate_segments",
     "methods.probe": "LinearProbe",
     "methods.skip_plan.skip_plan": "SkipPlan",
     "methods.task_graph.task_graph": "TaskGraph",

@@ -14,7 +14,8 @@ import pytest
 
 from procplan import CountTable, InputError, TaskGraph, load_corpus, load_planner
 from procplan.front_ends.cli import main
-from procplan.scoring.benchmark import Case, benchmark
+from procplan.scoring.benchmark import benchmark
+from procplan.scoring.cases import Case
 
 
 def test_two_saves_at_once_leave_one_whole_model(tea, tmp_path):

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from procplan import Constrained, Corpus, InputError, Prerequisites, Procedure, RandomPlanner, StepGraph, TaskGraph
 from procplan.experiments.random_tasks import random_graph, recordings
-from procplan.experiments.study_prerequisites import edge_f1
 from procplan.methods.prerequisites.demonstrations import Demonstration
+from procplan.scoring.jobs.edges import edge_f1
 
 STEPS = "abcde"
 edge_sets = st.builds(

@@ -8,7 +8,8 @@ from procplan import CountTable, FirstOrderChain, ResolvedQuery, TaskGraph, eval
 from procplan.inputs.downloads import SOURCES, content_digest
 from procplan.inputs.labels.readers import read_procedures
 from procplan.inputs.labels.records import json_values
-from procplan.scoring.benchmark import Case, load_folds
+from procplan.inputs.real_sets import load_folds
+from procplan.scoring.cases import Case
 
 pytestmark = pytest.mark.usefixtures("public_data")
 corpus_named = cache(load_corpus)

@@ -48,6 +48,7 @@ class Procedure:
     frames: FrameLabels | None = field(default=None, compare=False, repr=False)  # if it was labelled frame by frame
     misplaced: tuple[int, ...] = field(default=(), compare=False, repr=False)  # indices of steps marked as mistakes
     skipped: tuple[str, ...] = field(default=(), compare=False, repr=False)  # steps marked as left out by mistake
+    corrections: tuple[int, ...] = field(default=(), compare=False, repr=False)  # indices of steps that put one right
     grouped: tuple[str, ...] = field(default=(), compare=False, repr=False)  # for free text: each sentence's step
     content: str | None = field(default=None, compare=False, repr=False)  # the digest of its video or features
     recording: str | None = field(default=None, compare=False, repr=False)  # if it has several videos: one's name
@@ -75,6 +76,8 @@ class Protocol(Settings):
     identity: Literal["name", "task"] = "name"
     positions: Literal["all", "middle"] = "all"
     miou: Literal["plan", "batch", "bitwise", "hits"] = "plan"
+    marks: Literal["used", "hidden", "faultless"] = "used"
+    alarms: Literal["whole", "online", "first"] = "whole"
 
     def to_dict(self) -> dict[str, str]:
         "The choices that a signature, a result's key and a saved model state."
@@ -280,6 +283,14 @@ class Corpus:
     def under(self, **choices: str) -> "Corpus":
         "The same corpus under other protocol choices."
         return replace(self, protocol=Protocol.of(vars(self.protocol) | choices))
+
+    @property
+    def as_taught(self) -> "Corpus":
+        "The procedures with as much of their marked mistakes as the protocol lets a model see."
+        if self.protocol.marks == "used":
+            return self
+        kept = (p for p in self.procedures if self.protocol.marks == "hidden" or not (p.misplaced or p.skipped))
+        return replace(self, procedures=tuple(replace(p, misplaced=(), skipped=(), corrections=()) for p in kept))
 
     def carve_validation(self, share: float = 0.1) -> tuple["Corpus", "Corpus"]:
         "The videos to learn from and the ones to validate on: those so marked, or else a seeded share."

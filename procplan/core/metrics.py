@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Steps', 'FEWEST_VIDEOS', 'METRICS', 'WORD_METRICS', 'BY_WINDOW', 'Prediction', 'scored_steps', 'set_overlap',
            'share_of_hits', 'batch_overlap', 'bitwise_overlaps', 'window_scores', 'error_by_position', 'bootstrap',
-           'has_enough', 'score_intervals', 'signature_of', 'Scores', 'score', 'compare']
+           'has_enough', 'score_intervals', 'signature_of', 'Scores', 'score', 'paired_differences', 'compare']
 
 # %% ../../nbs/1_core/metrics.ipynb #63fe7c5c
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
@@ -137,7 +137,7 @@ def bootstrap(
 
     sums = np.array([resampled_totals() for _ in range(draws)])
     means = sums[:, :-1] / sums[:, -1:]  # (draws, columns)
-    return np.percentile(statistic(means), [2.5, 97.5], axis=0).T
+    return np.nanpercentile(statistic(means), [2.5, 97.5], axis=0).T
 
 # %% ../../nbs/1_core/metrics.ipynb #506c5f23
 FEWEST_VIDEOS = 5
@@ -226,7 +226,7 @@ class Scores:
         rows.append(("error by position", " ".join(f"{error:.1f}" for error in self.error_by_position)))
         for key, gain in self.details.get("paired", {}).items():
             bounds = "  (95%: {:+.1f} to {:+.1f})".format(*gain["interval"]) if gain["interval"] else ""
-            rows.append((f"{METRICS[key]} gain", f"{gain['difference']:+.2f}{bounds}"))
+            rows.append((f"{(METRICS | WORD_METRICS)[key]} gain", f"{gain['difference']:+.2f}{bounds}"))
         others = {key: value for key, value in self.details.items() if key not in ("paired", *figures)}
         for key, value in others.items():
             bounds = "  (95%: {:.3f} to {:.3f})".format(*self.intervals[key]) if key in self.intervals else ""
@@ -257,17 +257,31 @@ def score(predictions: Sequence[Prediction], protocol: Protocol | None = None) -
     return Scores(len(predictions), sr, macc, miou, intervals, error_by_position(predictions), protocol, predictions)
 
 # %% ../../nbs/1_core/metrics.ipynb #f5af906d
+def paired_differences(
+    names: Iterable[str],
+    values: np.ndarray,  # (windows, 2 * columns) the first's, and then the second's
+    videos: Sequence[str | None],
+    statistic: Callable[[np.ndarray], np.ndarray] = np.asarray,  # Of one's means; a figure for each name
+) -> dict[str, Record]:
+    "For each name, the first's figure less the second's, and its 95% interval if there are enough videos."
+
+    def gaps(means: np.ndarray) -> np.ndarray:
+        first, second = np.split(means, 2, axis=-1)
+        return statistic(first) - statistic(second)
+
+    differences = gaps(values.mean(0)).tolist()
+    intervals = bootstrap(values, videos, statistic=gaps).tolist() if has_enough(videos) else [None] * len(differences)
+    rows = zip(names, differences, intervals, strict=True)
+    return {name: {"difference": difference, "interval": interval} for name, difference, interval in rows}
+
+
 def compare(first: Scores, second: Scores) -> dict[str, Record]:
     "For each metric, `first` minus `second` on the same windows, with a 95% interval."
     windows = [[(p.video, tuple(p.true)) for p in scores.predictions] for scores in (first, second)]
     if windows[0] != windows[1] or first.protocol != second.protocol:
         raise InputError("A paired comparison needs the same windows, in the same order, under the same protocol.")
-    gaps = window_scores(first.predictions, first.protocol) - window_scores(second.predictions, second.protocol)
-    differences = gaps.mean(0).tolist()
-    videos = [video for video, _ in windows[0]]
-    intervals = bootstrap(gaps, videos).tolist() if has_enough(videos) else [None] * len(METRICS)
-    rows = zip(METRICS, differences, intervals, strict=True)
-    paired = {key: {"difference": difference, "interval": interval} for key, difference, interval in rows}
+    values = (window_scores(scores.predictions, scores.protocol) for scores in (first, second))
+    paired = paired_differences(METRICS, np.hstack(list(values)), [video for video, _ in windows[0]])
     if first.protocol.miou == "batch":
         paired["miou"]["interval"] = None
     return paired

@@ -50,6 +50,7 @@ class Model:
     adjustable: ClassVar[tuple[str, ...]] = ()  # the settings that may change after training
     learns_from: ClassVar[tuple[str, ...]] = ("text", "features", "simulated", "videos", "pictures")
 
+    is_plain_data: ClassVar[bool] = False  # its attributes are saved as they are, as those of a user's class are
     config: Settings  # a subclass declares its own `Config` here too, so that its settings are type-checked
     # These are set before `learn` or `restore` is called.
     vocabulary: Vocabulary
@@ -92,7 +93,7 @@ class Model:
             corpus = corpus.encoded(encoder, corpus.observations.encoder_rate)
         _check_corpus(self, corpus)
         self.trained_on = {}  # a model whose learning fails is not fitted
-        prepared = self.prepare_corpus(corpus)
+        prepared = self.prepare_corpus(corpus.as_taught)
         self.vocabulary = Vocabulary(prepared.tasks)
         self.protocol = corpus.protocol
         self.source = corpus.observations.source
@@ -252,7 +253,7 @@ def _needs_attributes_saved(cls: type[Model]) -> bool:
     has_own_store = any("store" in vars(base) for base in users_classes)
     if has_own_store and cls.restore is Model.restore:
         raise CannotSave(f"{cls.__name__} has `store` but no `restore`, so it could not be loaded. Add one.")
-    return bool(users_classes) and not has_own_store
+    return (bool(users_classes) or cls.is_plain_data) and not has_own_store
 
 
 def _store_attributes(model: Model, state: State) -> None:

@@ -7,15 +7,15 @@ __all__ = []
 
 # %% ../../nbs/6_experiments/study_corpora.ipynb #dc39f959
 from collections import Counter, defaultdict
-from functools import partial
 from itertools import pairwise
 
-from ..core.data import Corpus
-from .studies import Lab
+from .studies import Lab, each
 from ..scoring.result_files import Row
 
 # %% ../../nbs/6_experiments/study_corpora.ipynb #6469c68f
-def _shape(corpus: Corpus) -> list[Row]:
+@each(source=("crosstask", "coin", "niv", "50salads"))
+def lengths(lab: Lab, source: str) -> list[Row]:
+    corpus = lab.corpus(source)
     videos = [procedure.steps for procedure in corpus.procedures]
     with_a_repeat = [steps for steps in videos if len(set(steps)) < len(steps)]
     with_a_repeat_at_once = [steps for steps in videos if any(a == b for a, b in pairwise(steps))]
@@ -30,13 +30,10 @@ def _shape(corpus: Corpus) -> list[Row]:
     }
     return [row]
 
-
-def lengths(lab: Lab) -> None:
-    for source in lab.some(["crosstask", "coin", "niv", "50salads"]):
-        lab.once(source, partial(_shape, lab.corpus(source)))
-
 # %% ../../nbs/6_experiments/study_corpora.ipynb #8f99a4c1
-def _ambiguity(corpus: Corpus, horizon: int) -> list[Row]:
+@each(source=("crosstask", "coin", "niv"), horizon=(3, 4, 5, 6))
+def ceiling(lab: Lab, source: str, horizon: int) -> list[Row]:
+    corpus = lab.corpus(source)
     windows = corpus.test.windows(horizon)
     plans_by_question: dict[tuple[str, str, str], Counter[tuple[str, ...]]] = defaultdict(Counter)
     for window in windows:
@@ -51,13 +48,6 @@ def _ambiguity(corpus: Corpus, horizon: int) -> list[Row]:
         "ceiling": 100 * sum(max(plans.values()) for plans in groups) / len(windows),
     }
     return [row]
-
-
-def ceiling(lab: Lab) -> None:
-    for source in lab.some(["crosstask", "coin", "niv"]):
-        corpus = lab.corpus(source)
-        for horizon in (3, 4, 5, 6):
-            lab.once([source, horizon], partial(_ambiguity, corpus, horizon))
 
 
 EXPERIMENTS = lengths, ceiling

@@ -7,7 +7,6 @@ __all__ = []
 
 # %% ../../nbs/6_experiments/study_encoding.ipynb #b3e86a26
 from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest.mock import patch
@@ -17,22 +16,23 @@ from transformers import AutoModel
 from transformers.models.auto.image_processing_auto import AutoImageProcessor
 
 from ..core.data import IMAGE_MODEL
-from ..core.segment_metrics import pooled_segments
 from .racing import race
-from .real_sets import each_left_out, handwash, sinks
-from .studies import Lab
+from .studies import Lab, each
+from .study_results import SINKS
+from .study_seeing import each_left_out
 from ..foundations.devices import device
 from ..foundations.embeddings import pretrained
 from ..inputs.pictures.encoders import Encoder
 from ..inputs.pictures.frames import every_second
 from ..inputs.pictures.videos import extract_features
 from ..methods.task_graph.task_graph import TaskGraph
+from ..scoring.jobs.segments import SegmentJob, evaluate_segments
 from ..scoring.result_files import Row
-from ..scoring.whole_videos import evaluate_segments
 
 # %% ../../nbs/6_experiments/study_encoding.ipynb #62f51100
-def _race(lab: Lab) -> Iterator[Row]:
-    corpus = handwash(lab)
+@each()
+def encoding(lab: Lab) -> Iterator[Row]:
+    corpus = lab.corpus("handwash")
     [video] = Path(corpus.origin["videos"]).glob(f"{corpus.procedures[0].video}.*")
     usual, fast = (str(corpus.observations.encoder),) * 2 if lab.quick else (IMAGE_MODEL, "fast")
     model = pretrained(AutoModel, usual).to(device()).eval()
@@ -51,22 +51,18 @@ def _race(lab: Lab) -> Iterator[Row]:
 
     yield race("Encoding a video", plain, ours, rounds=3) | {"width": width}
 
-
-def encoding(lab: Lab) -> None:
-    lab.once("handwash", partial(_race, lab))
-
 # %% ../../nbs/6_experiments/study_encoding.ipynb #dfa2ae3a
-def encoding_accuracy(lab: Lab) -> None:
-    def compute(encoder: str) -> Iterator[Row]:
-        corpus = handwash(lab, encoder)
-        validation = [evaluate_segments(TaskGraph().fit(learn), held) for learn, held in each_left_out(corpus)]
-        graph = TaskGraph().fit(corpus.train)
-        by_sink = {name: evaluate_segments(graph, part) for name, part in sinks(corpus).items()}
-        parts = {"validation": pooled_segments(validation), "test": pooled_segments(list(by_sink.values()))} | by_sink
-        yield {"encoder": encoder} | {name: scores.to_dict()["frame_accuracy"] for name, scores in parts.items()}
-
-    for encoder in lab.some((IMAGE_MODEL, "fast")):
-        lab.once(encoder, partial(compute, encoder))
+@each(encoder=(IMAGE_MODEL, "fast"))
+def encoding_accuracy(lab: Lab, encoder: str) -> Iterator[Row]:
+    corpus = lab.corpus("handwash", encoder=encoder)
+    graph = TaskGraph().fit(corpus.train)
+    parts = {"validation": [evaluate_segments(TaskGraph().fit(learn), held) for learn, held in each_left_out(corpus)]}
+    for sink, name in zip(("same sink", "other sink"), SINKS, strict=True):
+        parts[sink] = [evaluate_segments(graph, (corpus if lab.quick else lab.corpus(name, encoder=encoder)).test)]
+    parts["test"] = parts["same sink"] + parts["other sink"]
+    yield {"encoder": encoder} | {
+        name: SegmentJob().pooled(own).figures["frame_accuracy"] for name, own in parts.items()
+    }
 
 
 EXPERIMENTS = encoding, encoding_accuracy

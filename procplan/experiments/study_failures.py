@@ -9,7 +9,6 @@ __all__ = []
 import json
 import os
 from collections.abc import Iterator, Sequence
-from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -19,15 +18,19 @@ from ..core.data import Corpus, Procedure, Window
 from ..core.endpoints import Reading, Text, best_guess
 from ..core.metrics import Prediction
 from ..core.queries import ResolvedQuery
-from .studies import Lab
+from .studies import Lab, each
+from ..foundations.plain_data import Record
 from ..inputs.pictures.photos import load_photo
+from ..inputs.real_sets import set_folder
 from ..methods.pipeline import Pipeline
 from ..methods.probe import LinearProbe
 from ..methods.task_graph.task_graph import TaskGraph
 from ..methods.zero_shot import ZeroShot
-from ..scoring.benchmark import Case, pooled
-from ..scoring.evaluation import evaluate, evaluate_endpoints, evaluate_queries
+from ..scoring.cases import Case
+from ..scoring.evaluation import evaluate, evaluate_endpoints
+from ..scoring.jobs.plans import pooled
 from ..scoring.result_files import Row, score_row
+from ..scoring.windows import evaluate_queries
 
 # %% ../../nbs/6_experiments/study_failures.ipynb #1328e5ff
 def _score_readings(
@@ -54,7 +57,9 @@ def _score_readings(
     yield row("uncertain", readings)
 
 
-def _blurred(corpus: Corpus, clarity: float) -> Iterator[Row]:
+@each(clarity=(1.5, 0.5, 1.0, 2.0, 2.5, 3.0, 5.0))
+def blur(lab: Lab, clarity: float) -> Iterator[Row]:
+    corpus = lab.corpus("crosstask", short="pad")
     rng = np.random.default_rng(0)
     windows = corpus.test.windows(4)
 
@@ -67,40 +72,23 @@ def _blurred(corpus: Corpus, clarity: float) -> Iterator[Row]:
     readings = [[reading(w.steps[end], corpus.tasks[w.task]) for end in (0, -1)] for w in windows]
     return _score_readings(TaskGraph().fit(corpus.train), windows, readings, "simulated")
 
-
-def blur(lab: Lab) -> None:
-    corpus = lab.corpus("crosstask", short="pad")
-    for clarity in lab.some([1.5, 0.5, 1.0, 2.0, 2.5, 3.0, 5.0]):
-        lab.once(clarity, partial(_blurred, corpus, clarity))
-
-# %% ../../nbs/6_experiments/study_failures.ipynb #4e526d59
-def perceived(lab: Lab) -> None:
-    def compute(method: str, settings: dict[str, float], task: bool) -> Iterator[Row]:
-        path = Path(os.environ.get("PROCPLAN_DATA", "")) / "crosstask/perceived_endpoints_T4.jsonl"
-        planner = Case(method, 4, settings=settings).build().fit(lab.corpus("crosstask", short="pad").train)
-        scores = evaluate_endpoints(planner, path, task=task)
-        lines = map(json.loads, path.read_text(encoding="utf-8").splitlines())
-        hits = [(line["start"] == line["true"][0], line["goal"] == line["true"][-1]) for line in lines]
-        name = method + "".join(f", {key}={value}" for key, value in settings.items())
-        yield score_row(scores) | {
-            "corpus": "crosstask",
-            "method": name,
-            "endpoint_accuracy": 100 * float(np.mean(hits)),
-        }
-
-    planners: list[tuple[str, dict]] = [("count-table", {}), ("task-graph", {}), ("task-graph", {"noise": 0.36})]
-    for (method, settings), task in product(planners, (True, False)):
-        lab.once([method, settings, task], partial(compute, method, settings, task))
+# %% ../../nbs/6_experiments/study_failures.ipynb #0cf33337
+@each(trial=[("count-table", {}), ("task-graph", {}), ("task-graph", {"noise": 0.36})], task=(True, False))
+def perceived(lab: Lab, trial: tuple[str, Record], task: bool) -> Iterator[Row]:
+    path = set_folder("crosstask") / "perceived_endpoints_T4.jsonl"
+    case = Case(trial[0], 4, settings=trial[1])
+    scores = evaluate_endpoints(case.fit(lab.corpus("crosstask", short="pad").train), path, task=task)
+    lines = map(json.loads, path.read_text(encoding="utf-8").splitlines())
+    accuracy = 100 * float(np.mean([(own["start"] == own["true"][0], own["goal"] == own["true"][-1]) for own in lines]))
+    yield score_row(scores) | {"corpus": "crosstask", "method": case.label, "endpoint_accuracy": accuracy}
 
 # %% ../../nbs/6_experiments/study_failures.ipynb #386c0c70
-def salads(lab: Lab) -> None:
-    def compute() -> Iterator[Row]:
-        fitted = [(Pipeline(LinearProbe(), TaskGraph()).fit(corpus.train), corpus) for corpus in lab.folds("50salads")]
-        for horizon, hard in product(lab.some((3, 4, 5, 6)), (True, False)):
-            scores = pooled([evaluate(pipeline.adjust(hard=hard), corpus.test, horizon) for pipeline, corpus in fitted])
-            yield score_row(scores) | {"endpoints": "hard" if hard else "uncertain"}
-
-    lab.once("50salads", compute)
+@each()
+def salads(lab: Lab) -> Iterator[Row]:
+    fitted = [(Pipeline(LinearProbe(), TaskGraph()).fit(corpus.train), corpus) for corpus in lab.folds("50salads")]
+    for horizon, hard in product(lab.some((3, 4, 5, 6)), (True, False)):
+        scores = pooled([evaluate(pipeline.adjust(hard=hard), corpus.test, horizon) for pipeline, corpus in fitted])
+        yield score_row(scores) | {"endpoints": "hard" if hard else "uncertain"}
 
 # %% ../../nbs/6_experiments/study_failures.ipynb #6557fc7c
 def _assembly(folder: Path) -> tuple[Corpus, dict[str, list[Path]]]:
@@ -123,42 +111,38 @@ def _shuffled(reading: Reading, rng: np.random.Generator) -> Reading:
 _SHUFFLES = 10  # of each window's readings, for `chance`
 
 
-def photos(lab: Lab) -> None:
-    def compute() -> Iterator[Row]:
-        corpus, pictures = _assembly(Path(os.environ.get("PROCPLAN_DATA", "")) / "assembly_photos")
-        perceiver = ZeroShot().fit(corpus)
-        graph = TaskGraph().fit(corpus)
-        rng = np.random.default_rng(0)
-        seen = {task: [perceiver.read(path, corpus.tasks[task]) for path in paths] for task, paths in pictures.items()}
-        for horizon, reader in product((3, 4), ("siglip", "chance")):
-            windows = corpus.windows(horizon)
-            readings = [[seen[w.task][w.first], seen[w.task][w.last]] for w in windows]
-            if reader == "chance":
-                windows = windows * _SHUFFLES
-                readings = [[_shuffled(reading, rng) for reading in pair] for pair in readings * _SHUFFLES]
-            for row in _score_readings(graph, windows, readings, "photos"):
-                yield row | {"corpus": corpus.name, "reader": reader}
-
-    lab.once("assembly", compute)
+@each()
+def photos(lab: Lab) -> Iterator[Row]:
+    corpus, pictures = _assembly(set_folder("assembly_photos"))
+    perceiver = ZeroShot().fit(corpus)
+    graph = TaskGraph().fit(corpus)
+    rng = np.random.default_rng(0)
+    seen = {task: [perceiver.read(path, corpus.tasks[task]) for path in paths] for task, paths in pictures.items()}
+    for horizon, reader in product((3, 4), ("siglip", "chance")):
+        windows = corpus.windows(horizon)
+        readings = [[seen[w.task][w.first], seen[w.task][w.last]] for w in windows]
+        if reader == "chance":
+            windows = windows * _SHUFFLES
+            readings = [[_shuffled(reading, rng) for reading in pair] for pair in readings * _SHUFFLES]
+        for row in _score_readings(graph, windows, readings, "photos"):
+            yield row | {"corpus": corpus.name, "reader": reader}
 
 # %% ../../nbs/6_experiments/study_failures.ipynb #2d099987
-def strangers(lab: Lab) -> None:
-    def compute() -> Iterator[Row]:
-        corpus, pictures = _assembly(Path(os.environ.get("PROCPLAN_DATA", "")) / "assembly_photos")
-        perceiver = ZeroShot()
-        halves = {"tuning": slice(0, None, 2), "held out": slice(1, None, 2)}
-        for knows, half in product(("all eight", "only that one"), halves):
-            flagged: dict[str, list[bool]] = {"right": [], "other": []}
-            for procedure in corpus.procedures:
-                perceiver.fit(corpus if knows == "all eight" else Corpus(corpus.name, (procedure,)))
-                for task, paths in pictures.items():
-                    queries = [ResolvedQuery(load_photo(path), "goal", procedure.task) for path in paths[halves[half]]]
-                    familiarities = [perceiver.familiarity(query.start, "start", query) for query in queries]
-                    flagged["right" if task == procedure.task else "other"] += [own < 0.5 for own in familiarities]
-            shares = {kind: 100 * float(np.mean(own)) for kind, own in flagged.items()}
-            yield {"knows": knows, "half": half, "photos": len(flagged["right"]), **shares}
-
-    lab.once("assembly", compute)
+@each()
+def strangers(lab: Lab) -> Iterator[Row]:
+    corpus, pictures = _assembly(set_folder("assembly_photos"))
+    perceiver = ZeroShot()
+    halves = {"tuning": slice(0, None, 2), "held out": slice(1, None, 2)}
+    for knows, half in product(("all eight", "only that one"), halves):
+        flagged: dict[str, list[bool]] = {"right": [], "other": []}
+        for procedure in corpus.procedures:
+            perceiver.fit(corpus if knows == "all eight" else Corpus(corpus.name, (procedure,)))
+            for task, paths in pictures.items():
+                queries = [ResolvedQuery(load_photo(path), "goal", procedure.task) for path in paths[halves[half]]]
+                familiarities = [perceiver.familiarity(query.start, "start", query) for query in queries]
+                flagged["right" if task == procedure.task else "other"] += [own < 0.5 for own in familiarities]
+        shares = {kind: 100 * float(np.mean(own)) for kind, own in flagged.items()}
+        yield {"knows": knows, "half": half, "photos": len(flagged["right"]), **shares}
 
 
 EXPERIMENTS = blur, perceived, salads, photos, strangers

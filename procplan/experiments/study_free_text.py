@@ -11,7 +11,6 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial
 from statistics import mean, median
 from tempfile import TemporaryDirectory
 
@@ -22,14 +21,14 @@ from ..core.metrics import Prediction, Scores, score
 from ..core.queries import ResolvedQuery, Steps
 from ..core.word_metrics import add_word_scores, word_f1
 from .rewordings import reworded
-from .studies import Lab
+from .studies import Lab, each
 from ..foundations.embeddings import embed
 from ..foundations.registry import method_class
 from ..methods.free_text.step_groups import StepGroups
 from ..methods.task_graph.task_graph import TaskGraph
 from ..planning.planners import Planner
-from ..scoring.evaluation import evaluate_queries
 from ..scoring.result_files import Row, score_row
+from ..scoring.windows import evaluate_queries
 
 # %% ../../nbs/6_experiments/study_free_text.ipynb #68baa287
 def _neighbours(train: Corpus, windows: Sequence[Window], count: int) -> Iterator[Steps]:
@@ -66,55 +65,45 @@ def _planned(planner: Planner, windows: Sequence[Window], corpus: Corpus, offer_
     return evaluate_queries(planner, queries, truths, corpus.protocol, "text")
 
 
-def youcook2(lab: Lab) -> None:
+@each(horizon=(3, 4))
+def youcook2(lab: Lab, horizon: int) -> Iterator[Row]:
     corpus = lab.corpus("youcook2")
-    planner = cache(lambda: TaskGraph().fit(corpus.train))
     judge = {"judge": "hashed"} if lab.quick else {}
-
-    def compute(horizon: int) -> Iterator[Row]:
-        windows = corpus.test.windows(horizon)
-        baselines = {
-            "repeat the start": [(*[w.steps[0]] * (horizon - 1), w.steps[-1]) for w in windows],
-            "the nearest window": _neighbours(corpus.train, windows, 1),
-            "a consensus of 15": _neighbours(corpus.train, windows, 15),
-        }
-        for name, plans in baselines.items():
-            predictions = [Prediction(steps, w.steps, w.video) for steps, w in zip(plans, windows, strict=True)]
-            yield _word_row(score(predictions), name, horizon, judge)
-        yield _word_row(_planned(planner(), windows, corpus), "task-graph", horizon, judge)
-
-    for horizon in lab.some((3, 4)):
-        lab.once(horizon, partial(compute, horizon))
+    windows = corpus.test.windows(horizon)
+    baselines = {
+        "repeat the start": [(*[w.steps[0]] * (horizon - 1), w.steps[-1]) for w in windows],
+        "the nearest window": _neighbours(corpus.train, windows, 1),
+        "a consensus of 15": _neighbours(corpus.train, windows, 15),
+    }
+    for name, plans in baselines.items():
+        predictions = [Prediction(steps, w.steps, w.video) for steps, w in zip(plans, windows, strict=True)]
+        yield _word_row(score(predictions), name, horizon, judge)
+    yield _word_row(_planned(TaskGraph().fit(corpus.train), windows, corpus), "task-graph", horizon, judge)
 
 # %% ../../nbs/6_experiments/study_free_text.ipynb #e8b6ff7d
 _QUERIES = [("boil the pasta", "sprinkle cheese on top"), ("spread butter on bread", "cut the sandwich in half")]
 
 
-def second_plan(lab: Lab) -> None:
-    def compute() -> Iterator[Row]:
-        with TemporaryDirectory() as folder:
-            TaskGraph().fit(replace(lab.corpus("youcook2"), grouping="find").train, out=folder)
-            for start, goal in [("pour milk", "flip pancake")] if lab.quick else _QUERIES:
-                command = [
-                    sys.executable,
-                    "-m",
-                    "procplan",
-                    "plan",
-                    "--model",
-                    folder,
-                    "--start",
-                    start,
-                    "--goal",
-                    goal,
-                ]
-                seconds = []
-                for _ in lab.some(range(5)):
-                    began = time.monotonic()
-                    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-                    seconds.append(time.monotonic() - began)
-                yield {"plan": printed.partition("\n")[0].strip(), "seconds": median(seconds)}
-
-    lab.once("queries", compute)
+@each()
+def second_plan(lab: Lab) -> Iterator[Row]:
+    with TemporaryDirectory() as folder:
+        TaskGraph().fit(replace(lab.corpus("youcook2"), grouping="find").train, out=folder)
+        for start, goal in [("pour milk", "flip pancake")] if lab.quick else _QUERIES:
+            command = [
+                sys.executable,
+                "-m",
+                "procplan",
+                "plan",
+                f"--model={folder}",
+                f"--start={start}",
+                f"--goal={goal}",
+            ]
+            seconds = []
+            for _ in lab.some(range(5)):
+                began = time.monotonic()
+                printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+                seconds.append(time.monotonic() - began)
+            yield {"plan": printed.partition("\n")[0].strip(), "seconds": median(seconds)}
 
 # %% ../../nbs/6_experiments/study_free_text.ipynb #acf670a1
 def _rand_indices(true: Corpus, worded: Corpus) -> list[float]:
@@ -130,17 +119,15 @@ def _rand_indices(true: Corpus, worded: Corpus) -> list[float]:
     ]
 
 
-def grouping(lab: Lab) -> None:
-    def compute() -> Iterator[Row]:
-        corpus = lab.corpus("crosstask")
-        train = corpus.train
-        few = tuple(p for task in train.tasks for p in [own for own in train.procedures if own.task == task][:15])
-        for videos, true in {"all": train, "15 a task": replace(train, procedures=few)}.items():
-            indices = _rand_indices(true, true if lab.quick else reworded(true, corpus.steps))
-            halves = {"tuning_tasks": indices[::2], "other_tasks": indices[1::2], "all_tasks": indices}
-            yield {"videos": videos} | {name: mean(own) for name, own in halves.items()}
-
-    lab.once("crosstask", compute)
+@each()
+def grouping(lab: Lab) -> Iterator[Row]:
+    corpus = lab.corpus("crosstask")
+    train = corpus.train
+    few = tuple(p for task in train.tasks for p in [own for own in train.procedures if own.task == task][:15])
+    for videos, true in {"all": train, "15 a task": replace(train, procedures=few)}.items():
+        indices = _rand_indices(true, true if lab.quick else reworded(true, corpus.steps))
+        halves = {"tuning_tasks": indices[::2], "other_tasks": indices[1::2], "all_tasks": indices}
+        yield {"videos": videos} | {name: mean(own) for name, own in halves.items()}
 
 # %% ../../nbs/6_experiments/study_free_text.ipynb #33b4ac6a
 def _few_shot(lab: Lab, corpus: Corpus, **settings: object) -> Planner:
@@ -151,7 +138,8 @@ def _few_shot(lab: Lab, corpus: Corpus, **settings: object) -> Planner:
     return method_class("lm")("few-shot", **settings).fit(corpus.train)
 
 
-def new_tasks(lab: Lab) -> None:
+@each(name=("task-graph", "SmolLM2, few-shot"))
+def new_tasks(lab: Lab, name: str) -> Iterator[Row]:
     corpus = lab.corpus("coin", positions="middle")
     if lab.quick:
         new = corpus.procedures[0].task
@@ -159,27 +147,20 @@ def new_tasks(lab: Lab) -> None:
         corpus = replace(corpus, procedures=tuple(marked))
     known = corpus.train.tasks
     unseen = replace(corpus.test, procedures=tuple(p for p in corpus.test.procedures if p.task not in known))
-
-    def compute(name: str) -> Iterator[Row]:
-        planner = TaskGraph().fit(corpus.train) if name == "task-graph" else _few_shot(lab, corpus)
-        for horizon in lab.some((3, 4)):
-            scores = _planned(planner, unseen.windows(horizon), unseen, offer_steps=True)
-            yield score_row(scores) | {"method": name, "corpus": "coin, unseen tasks"}
-
-    for name in ("task-graph", "SmolLM2, few-shot"):
-        lab.once(name, partial(compute, name))
+    planner = TaskGraph().fit(corpus.train) if name == "task-graph" else _few_shot(lab, corpus)
+    for horizon in lab.some((3, 4)):
+        scores = _planned(planner, unseen.windows(horizon), unseen, offer_steps=True)
+        yield score_row(scores) | {"method": name, "corpus": "coin, unseen tasks"}
 
 # %% ../../nbs/6_experiments/study_free_text.ipynb #dabaacbd
-def writing(lab: Lab) -> None:
-    def compute() -> Iterator[Row]:
-        corpus = lab.corpus("youcook2")
-        windows = corpus.test.windows(3)[::20]
-        planners = {"SmolLM2, few-shot": _few_shot(lab, corpus, constraint="free")}
-        for name, planner in (planners | {"task-graph": TaskGraph().fit(corpus.train)}).items():
-            row = _word_row(_planned(planner, windows, corpus), name, 3, {"judge": "hashed"} if lab.quick else {})
-            yield row | {"corpus": "youcook2, a twentieth"}
-
-    lab.once("youcook2", compute)
+@each()
+def writing(lab: Lab) -> Iterator[Row]:
+    corpus = lab.corpus("youcook2")
+    windows = corpus.test.windows(3)[::20]
+    planners = {"SmolLM2, few-shot": _few_shot(lab, corpus, constraint="free")}
+    for name, planner in (planners | {"task-graph": TaskGraph().fit(corpus.train)}).items():
+        row = _word_row(_planned(planner, windows, corpus), name, 3, {"judge": "hashed"} if lab.quick else {})
+        yield row | {"corpus": "youcook2, a twentieth"}
 
 
 EXPERIMENTS = youcook2, second_plan, grouping, new_tasks, writing

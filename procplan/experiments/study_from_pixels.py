@@ -7,49 +7,42 @@ __all__ = []
 
 # %% ../../nbs/6_experiments/study_from_pixels.ipynb #147aa022
 from collections.abc import Iterator, Sequence
-from functools import cache, partial
+from functools import cache
 from itertools import groupby, pairwise
 
 from ..core.data import Corpus, Window
 from ..core.metrics import Prediction, bootstrap
 from ..core.queries import ResolvedQuery
 from ..core.word_metrics import word_f1, word_scores
-from .real_sets import handwash, pictured_recipes, sinks
-from .studies import Lab
-from ..foundations.plain_data import Record
-from ..learning.miniatures import miniature_bart, miniature_blip
+from .studies import Lab, each
+from .study_results import SINKS
+from ..foundations.plain_data import Json
+from ..inputs.real_sets import set_folder
+from ..learning.miniatures import miniature_blip
 from ..methods.language_first.language_first import RetrievalPlanner
-from ..scoring.benchmark import Case
+from ..scoring.cases import Case
 from ..scoring.evaluation import evaluate
 from ..scoring.result_files import Row, score_row
 
-# %% ../../nbs/6_experiments/study_from_pixels.ipynb #c1f89309
-def _at_each_sink(lab: Lab, corpus: Corpus, method: str, settings: Record, **labels: str) -> Iterator[Row]:
-    if lab.quick and method in ("language-first", "captioning"):
-        settings = settings | {"model": miniature_bart(corpus.steps), "epochs": 1}
-    planner = Case(method, 3, settings=settings).build().fit(corpus.train, 3)
-    for part in sinks(corpus).values():
-        yield score_row(evaluate(planner, part)) | labels
+# %% ../../nbs/6_experiments/study_from_pixels.ipynb #0105b40e
+def _at_each_sink(lab: Lab, case: Case, **options: Json) -> Iterator[Row]:
+    sinks = [lab.corpus(name, **options) for name in lab.some(SINKS)]
+    planner = lab.sized(case, sinks[0]).fit(sinks[0].train)
+    return (score_row(evaluate(planner, corpus.test)) | options for corpus in sinks)
 
 
-def methods(lab: Lab) -> None:
-    for method in lab.some(("nearest", "task-graph", "skip-plan", "retrieval", "language-first")):
-        lab.once(method, partial(_at_each_sink, lab, handwash(lab), method, {}))
-
-
-def captioning(lab: Lab) -> None:
+@each()
+def captioning(lab: Lab) -> Iterator[Row]:
     captioner = miniature_blip(["a cup"], captioning=True) if lab.quick else "HuggingFaceTB/SmolVLM-256M-Instruct"
-    lab.once("smolvlm", partial(_at_each_sink, lab, handwash(lab), "captioning", {"captioner": captioner}))
+    return _at_each_sink(lab, Case("captioning", 3, settings={"captioner": captioner}))
 
-# %% ../../nbs/6_experiments/study_from_pixels.ipynb #49f64ac8
-def encoders(lab: Lab) -> None:
-    trials = [
-        ("retrieval", "google/siglip2-base-patch16-224"),
-        ("retrieval", "fast"),
-        ("skip-plan", "microsoft/xclip-base-patch32"),
-    ]
-    for method, encoder in lab.some(trials):
-        lab.once([method, encoder], partial(_at_each_sink, lab, handwash(lab, encoder), method, {}, encoder=encoder))
+# %% ../../nbs/6_experiments/study_from_pixels.ipynb #4dd1c4f2
+_CLIPS = "microsoft/xclip-base-patch32"
+
+
+@each(encoder=("google/siglip2-base-patch16-224", "fast", _CLIPS))
+def encoders(lab: Lab, encoder: str) -> Iterator[Row]:
+    return _at_each_sink(lab, Case("skip-plan" if encoder == _CLIPS else "retrieval", 3), encoder=encoder)
 
 # %% ../../nbs/6_experiments/study_from_pixels.ipynb #9c2bbc92
 def _cases(corpus: Corpus) -> list[Window]:
@@ -69,7 +62,10 @@ def _consensus(videos: tuple[tuple[str, ...], ...], horizon: int) -> list[str]:
     return [max(own, key=lambda one: sum(word_f1(one, other) for other in own)) for own in at_positions]
 
 
-def _recipe_rows(corpus: Corpus, split: str) -> Iterator[Row]:
+@each(split=("test", "validation"))
+def recipes(lab: Lab, split: str) -> Iterator[Row]:
+    corpus = lab.corpus("youcook2", pictures="drawn" if lab.quick else set_folder("youcook2") / "frames")
+    corpus = corpus.for_validation() if split == "validation" else corpus
     known, cases = _cases(corpus.train), _cases(corpus.test)
     planner = RetrievalPlanner().fit(corpus.train, [len(case.steps) for case in known])
     seen = planner.as_seen(corpus).observations
@@ -87,10 +83,4 @@ def _recipe_rows(corpus: Corpus, split: str) -> Iterator[Row]:
         yield {"split": split, "method": method, "n": len(cases)} | figures
 
 
-def recipes(lab: Lab) -> None:
-    corpus = pictured_recipes(lab)
-    for split, own in lab.some([("test", corpus), ("validation", corpus.for_validation())]):
-        lab.once(split, partial(_recipe_rows, own, split))
-
-
-EXPERIMENTS = methods, captioning, encoders, recipes
+EXPERIMENTS = captioning, encoders, recipes

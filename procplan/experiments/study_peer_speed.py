@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from .racing import close, race
-from .studies import Lab
+from .studies import Lab, each
 from ..foundations.devices import device
 from ..learning.conditions import Observer
 from ..learning.training import seeded
@@ -27,8 +27,11 @@ from ..scoring.result_files import Row
 _TASKS, _STEPS, _FEATURES = 18, 133, 640  # CrossTask's, with its audio
 
 
+@each(name=("our default size", "the paper's size"))
 @torch.no_grad()
-def _sampling(name: str, config: DiffusionConfig, queries: int) -> Iterator[Row]:
+def diffusion(lab: Lab, name: str) -> Iterator[Row]:
+    config = DiffusionConfig.of(PAPER if "paper" in name else {})
+    queries = 4 if lab.quick else 256
     with seeded(0):
         has_step = torch.rand(_TASKS, _STEPS) < 0.1
         network = Denoiser(config, Observer(_FEATURES, is_text=False), 4, has_step).to(device()).eval()
@@ -38,11 +41,6 @@ def _sampling(name: str, config: DiffusionConfig, queries: int) -> Iterator[Row]
     arguments = network, ends, task, network.has_step[task, None].expand(-1, 4, -1), noise, 10
     plain, ours = partial(sample_plainly, *arguments), partial(sample, *arguments)
     yield race(f"Diffusion sampling, {name}", plain, ours, rounds=5, same=torch.equal)
-
-
-def diffusion(lab: Lab) -> None:
-    for name, settings in lab.some([("our default size", {}), ("the paper's size", PAPER)]):
-        lab.once(name, partial(_sampling, name, DiffusionConfig.of(settings), 4 if lab.quick else 256))
 
 # %% ../../nbs/6_experiments/study_peer_speed.ipynb #8b6a414f
 _COIN_STEPS = 778
@@ -55,7 +53,9 @@ def _peak_megabytes(work: Callable[[], object]) -> float:
     return max(accumulate(event.self_cpu_memory_usage + event.self_device_memory_usage for event in events)) / 1e6
 
 
-def _layer(batch: int, steps: int) -> Iterator[Row]:
+@each()
+def viterbi(lab: Lab) -> Iterator[Row]:
+    batch, steps = (8, 50) if lab.quick else (256, _COIN_STEPS)
     with seeded(0):
         emissions = torch.randn(batch, 3, steps, device=device(), requires_grad=True)
         graph = torch.randn(steps, steps, device=device()).mul(3).softmax(1)
@@ -68,10 +68,6 @@ def _layer(batch: int, steps: int) -> Iterator[Row]:
     ours = partial(gradient, lambda *arguments: soft_plan(*arguments).rows)
     row = race("Viterbi layer, a training pass", plain, ours, rounds=3, same=close)
     yield row | {"plain_mb": _peak_megabytes(plain), "procplan_mb": _peak_megabytes(ours)}
-
-
-def viterbi(lab: Lab) -> None:
-    lab.once("coin", partial(_layer, *((8, 50) if lab.quick else (256, _COIN_STEPS))))
 
 
 EXPERIMENTS = diffusion, viterbi

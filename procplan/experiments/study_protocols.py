@@ -8,14 +8,13 @@ __all__ = []
 # %% ../../nbs/6_experiments/study_protocols.ipynb #c435f9f4
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from ..core.data import Corpus, Protocol
+from ..core.data import Protocol
 from ..core.metrics import Prediction, batch_overlap, score
-from .studies import Lab
-from ..scoring.benchmark import Case
+from .studies import Lab, each
+from ..scoring.cases import Case
 from ..scoring.result_files import Row, score_row
 
 # %% ../../nbs/6_experiments/study_protocols.ipynb #a17a5974
@@ -38,7 +37,9 @@ def _by_batch_size(predictions: Sequence[Prediction], rng: np.random.Generator) 
         yield {"miou": middle, "miou_low": low, "miou_high": high, "definition": f"batches of {size}"}
 
 
-def _overlaps(corpus: Corpus) -> Iterator[Row]:
+@each(source=("crosstask", "coin"))
+def miou(lab: Lab, source: str) -> Iterator[Row]:
+    corpus = lab.corpus(source)
     rng = np.random.default_rng(0)
     counted = Case("count-table", 3).score([corpus]).predictions
     guesses = rng.choice(corpus.steps, (len(counted), 3)).tolist()
@@ -46,11 +47,6 @@ def _overlaps(corpus: Corpus) -> Iterator[Row]:
     for name, predictions in {"count table": counted, "noise": noise}.items():
         for row in (*_by_definition(predictions), *_by_batch_size(predictions, rng)):
             yield {"corpus": corpus.name, "predictions": name} | row
-
-
-def miou(lab: Lab) -> None:
-    for source in lab.some(["crosstask", "coin"]):
-        lab.once(source, partial(_overlaps, lab.corpus(source)))
 
 # %% ../../nbs/6_experiments/study_protocols.ipynb #79d1ce45
 CHANGES: dict[str, dict[str, str]] = {

@@ -25,7 +25,7 @@ from ..core.data import Corpus, Window
 from ..core.queries import ResolvedQuery
 from . import study_encoding, study_peer_speed, study_scale
 from .racing import close, race, timed
-from .studies import Lab
+from .studies import Lab, each
 from ..foundations.devices import device
 from ..inputs.features.folders import FeatureFolder
 from ..inputs.features.timing import rows_around
@@ -58,7 +58,9 @@ def _skip_plan_pair(config: SkipPlanConfig, horizon: int) -> list[SkipPlanNetwor
     return [plain.to(device()), fast.to(device())]
 
 
-def _skip_plan(config: SkipPlanConfig, horizon: int) -> Iterator[Row]:
+@each(horizon=(4, 6))
+def skip_plan(lab: Lab, horizon: int) -> Iterator[Row]:
+    config = SkipPlanConfig.of({} if lab.quick else _FULL_SIZE)
     with seeded(0):
         plain, ours = _skip_plan_pair(config, horizon)
         start, goal = torch.randn(2, config.batch_size, 3, _WIDTH, device=device())  # each (batch, rows, width)
@@ -90,11 +92,6 @@ def _skip_plan(config: SkipPlanConfig, horizon: int) -> Iterator[Row]:
     torch.testing.assert_close(found, expected, msg="The two forms of Skip-Plan disagree.")
     yield race(f"Skip-Plan inference, T={horizon}", partial(infer, plain), partial(infer, ours), rounds=3)
     yield race(f"Skip-Plan training step, T={horizon}", trainer(plain), trainer(ours), rounds=3)
-
-
-def skip_plan(lab: Lab) -> None:
-    for horizon in lab.some((4, 6)):
-        lab.once(horizon, partial(_skip_plan, SkipPlanConfig.of({} if lab.quick else _FULL_SIZE), horizon))
 
 # %% ../../nbs/6_experiments/study_speed.ipynb #a5a119d8
 def _pretrained(lab: Lab, corpus: Corpus, **settings: Any) -> LMPlanner:
@@ -145,20 +142,18 @@ def plain_decoding(planner: LMPlanner, queries: Sequence[ResolvedQuery]) -> list
     return plans
 
 
-def decoding(lab: Lab) -> None:
-    def compute() -> Iterator[Row]:
-        corpus = lab.corpus("crosstask")
-        planner = _pretrained(lab, corpus)
-        every = [ResolvedQuery(w.steps[0], w.steps[-1], w.task, 4) for w in corpus.test.windows(4)]
-        for name, queries in {"all": every, "distinct": list(dict.fromkeys(every))}.items():
-            yield race(
-                f"Constrained decoding, {name} {len(queries):,} prompts",
-                partial(plain_decoding, planner, queries),
-                partial(planner.answer_all, queries),
-                same=lambda middles, answers: middles == [plans[0].steps[1:-1] for plans in answers],
-            )
-
-    lab.once("crosstask", compute)
+@each()
+def decoding(lab: Lab) -> Iterator[Row]:
+    corpus = lab.corpus("crosstask")
+    planner = _pretrained(lab, corpus)
+    every = [ResolvedQuery(w.steps[0], w.steps[-1], w.task, 4) for w in corpus.test.windows(4)]
+    for name, queries in {"all": every, "distinct": list(dict.fromkeys(every))}.items():
+        yield race(
+            f"Constrained decoding, {name} {len(queries):,} prompts",
+            partial(plain_decoding, planner, queries),
+            partial(planner.answer_all, queries),
+            same=lambda middles, answers: middles == [plans[0].steps[1:-1] for plans in answers],
+        )
 
 # %% ../../nbs/6_experiments/study_speed.ipynb #bb7a86f7
 _IGNORED = -100  # the target that `cross_entropy` skips
@@ -176,7 +171,8 @@ def _plain_losses(planner: LMPlanner, requests: Sequence[Request], plans: Sequen
     return losses.view(len(lines), -1).sum(1)  # (batch,)
 
 
-def _lm_epoch(lab: Lab) -> Iterator[Row]:
+@each()
+def lm_epoch(lab: Lab) -> Iterator[Row]:
     corpus = lab.corpus("crosstask")
     planner = _pretrained(lab, corpus, freeze_embeddings=False)
     model = planner.model
@@ -218,10 +214,6 @@ def _lm_epoch(lab: Lab) -> Iterator[Row]:
         f"LM epoch, {len(windows):,} windows", partial(epoch, plain, len(windows)), partial(epoch, ours, ours.size)
     )
     yield row | {"windows_per_example": 1 / ours.scale, "in_whole_corpus": 1 / whole}
-
-
-def lm_epoch(lab: Lab) -> None:
-    lab.once("crosstask", partial(_lm_epoch, lab))
 
 # %% ../../nbs/6_experiments/study_speed.ipynb #2822978a
 def _with_random_features(corpus: Corpus, folder: Path) -> Corpus:

@@ -6,20 +6,16 @@
 __all__ = []
 
 # %% ../../nbs/6_experiments/study_task_graph.ipynb #fbf91a47
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-
-import numpy as np
 
 from ..core.calibration import calibration_error
 from ..core.data import Corpus, stable_hash
 from ..core.queries import ResolvedQuery
-from .studies import Lab
+from .studies import Lab, each
 from ..foundations.plain_data import Record
 from ..foundations.registry import method_class
-from ..methods.task_graph.task_graph import TaskGraph
-from ..scoring.benchmark import Case
+from ..scoring.cases import Case, Reference
 from ..scoring.result_files import Row
 
 # %% ../../nbs/6_experiments/study_task_graph.ipynb #e3ef7f8a
@@ -47,8 +43,11 @@ def _folds(corpus: Corpus) -> Iterator[tuple[Corpus, Corpus]]:
         yield replace(corpus, procedures=learn), replace(corpus, procedures=held)
 
 
-def cross_validate(corpus: Corpus, method: str, settings: Record) -> Iterator[Row]:
+@each(source=("crosstask", "coin"), trial=[*(("task-graph", settings) for settings in TRIALS), ("count-table", {})])
+def tuning(lab: Lab, source: str, trial: tuple[str, Record]) -> Iterator[Row]:
     "Success and calibration on held-out training videos, for each horizon."
+    corpus = lab.corpus(source)
+    method, settings = trial
     outcomes: dict[int, list[tuple[float, bool]]] = {horizon: [] for horizon in HORIZONS}
     for learn, held in _folds(corpus):
         planner = method_class(method)(**settings).fit(learn)
@@ -68,46 +67,13 @@ def cross_validate(corpus: Corpus, method: str, settings: Record) -> Iterator[Ro
             "ece": calibration_error(confidence, correct),
         }
 
-
-def tuning(lab: Lab) -> None:
-    for source in lab.some(["crosstask", "coin"]):
-        corpus = lab.corpus(source)
-        trials = [("task-graph", settings) for settings in lab.some(TRIALS)]
-        for method, settings in [("count-table", {}), *trials]:
-            lab.once([source, method, settings], partial(cross_validate, corpus, method, settings))
-
-# %% ../../nbs/6_experiments/study_task_graph.ipynb #bc0954b2
-_MOST_BLENDED = 0.8
-_BLENDS_PER_WINDOW = 3
-
-
-def _blended_validation(folds: Sequence[Corpus], probe_c: float) -> Iterator[Row]:
-    rng = np.random.default_rng(0)
-    hits = []
-    for corpus in folds:
-        learn, held = corpus.train.carve_validation(0.25)
-        graph = TaskGraph(probe_c=probe_c).fit(learn)
-        windows = (held.windows(3) + held.windows(4)) * _BLENDS_PER_WINDOW
-        pairs = np.array([corpus.observations.pair(window) for window in windows])  # (windows, 2, rows, width)
-        shares = rng.uniform(0, _MOST_BLENDED, (len(pairs), 2, 1, 1))
-        blended = pairs + shares * (rng.permutation(pairs) - pairs)
-        for (start, goal), window in zip(blended, windows, strict=True):
-            plans = graph.answer(ResolvedQuery(start, goal, window.task, len(window.steps)))
-            hits.append(plans[0].steps == window.steps)
-    yield {"probe_c": probe_c, "sr": 100 * sum(hits) / len(hits)}
-
-
-def probe(lab: Lab) -> None:
-    for probe_c in lab.some([0.003, 0.01, 0.03, 0.1, 0.3]):
-        lab.once(probe_c, partial(_blended_validation, lab.folds("50salads"), probe_c))
-
 # %% ../../nbs/6_experiments/study_task_graph.ipynb #b8b5d789
 def distributions(lab: Lab) -> None:
     for source in lab.some(["crosstask", "coin"]):
         folds = lab.folds(source)
         for horizon in lab.some(HORIZONS):
             for method in ("chain", "count-table", "task-graph"):
-                lab.measure(Case(method, horizon, top=5), folds, against="count-table")
+                lab.measure(Case(method, horizon, top=5), folds, Reference("count-table"))
 
 
-EXPERIMENTS = tuning, probe, distributions
+EXPERIMENTS = tuning, distributions

@@ -13,7 +13,7 @@ from pathlib import Path
 from .errors import InputError, escape_controls, log
 from .markup import in_markdown
 from .plain_data import Record
-from .registry import METHODS, PARTS
+from .registry import BUILT_IN
 from .writing import replace_text
 
 # %% ../../nbs/0_foundations/model_cards.ipynb #0e02b198
@@ -45,7 +45,7 @@ def card_of(facts: Record) -> str:
     table = [f"| {name} | {in_markdown(str(value))} |" for name, value in rows.items() if value is not None]
     named = {role + name: value for role, part in parts.items() for name, value in part["settings"].items()}
     settings = [f"    {escape_controls(name)} = {json.dumps(value)}" for name, value in named.items()]  # a code block
-    is_built_in = isinstance(METHODS.get(facts["method"]) or PARTS.get(facts["method"]), str)
+    is_built_in = facts["method"] in BUILT_IN
     plugin = "" if is_built_in else " --plugin FILE.py"
     lines = [
         *("---", "library_name: procplan", "tags: [procedure-planning]", "---", ""),

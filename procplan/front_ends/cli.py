@@ -26,6 +26,8 @@ from ..foundations.registry import METHODS
 from . import commands, graph_commands, plan_command, scoring_commands, steps_command, video_commands
 from .output_files import noting_outputs
 from ..inputs.datasets import BENCHMARKS
+from ..inputs.real_sets import REAL_SETS
+from ..scoring.jobs.job import JOBS
 
 # %% ../../nbs/7_front_ends/cli.ipynb #d57192a9
 class _Parser(ArgumentParser):
@@ -57,7 +59,7 @@ def _encoder_flags(add: Callable) -> None:
 
 def _data_flags(parser: ArgumentParser, several: bool = False) -> None:
     add = parser.add_argument_group("data").add_argument
-    sources = f"starter (default), {', '.join(BENCHMARKS)}, or a path"
+    sources = f"starter (default), {', '.join(BENCHMARKS | REAL_SETS)}, or a path"
     add("--data", metavar="SOURCE", help=sources, **_SEVERAL if several else {})
     add("--columns", action="append", metavar="OURS=YOURS,...", help="your file's names, as in video=clip,step=label")
     add("--fps", type=float, help="frames a second, for frame-wise labels or times that are frame numbers")
@@ -134,7 +136,12 @@ def _serve_flags(parser: ArgumentParser) -> None:
     _method_flags(parser, trains=False)
 
 
+def _job_flag(parser: ArgumentParser) -> None:
+    parser.add_argument("--job", choices=JOBS, help="what is scored (default: plan)")
+
+
 def _score_flags(parser: ArgumentParser) -> None:
+    _job_flag(parser)
     _report_flags(parser)
     _protocol_flags(parser)
 
@@ -200,6 +207,7 @@ def _evaluate_flags(parser: ArgumentParser) -> None:
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--model", metavar="DIR", help="a saved model; its data and protocol are the defaults")
     source.add_argument("--method", help="fit this on the training split first")
+    _job_flag(parser)
     add("--horizon", type=int, metavar="N", help="by default, the model's")
     add("--seed", type=_whole, help="of the model, with --method")
     add("--no-task", action="store_true", help="don't tell the planner the task")
@@ -209,7 +217,7 @@ def _evaluate_flags(parser: ArgumentParser) -> None:
     readings = ("whole", "online", "probe")
     add("--segments", nargs="?", const="whole", choices=readings, help="score a label for every second")
     add("--endpoints", type=Path, metavar="FILE", help="score on these queries, each with its 'true' plan")
-    add("--predictions", type=Path, metavar="FILE", help="write each window's plan, as `score` reads it")
+    add("--predictions", type=Path, metavar="FILE", help="write the predictions, as `score` reads them")
     _split_flag(parser)
     _report_flags(parser)
     _graph_flag(parser)
@@ -218,11 +226,15 @@ def _evaluate_flags(parser: ArgumentParser) -> None:
 
 
 def _benchmark_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("--method", help="default: random chain count-table task-graph", **_SEVERAL)
+    _job_flag(parser)
+    parser.add_argument("--method", help="default: the job's plain references, and task-graph", **_SEVERAL)
+    parser.add_argument("--vary", action="append", default=[], metavar="NAME=A,B", help="a row for each value")
+    parser.add_argument("--next", type=int, metavar="N", help="score the next N steps; default: 1 3", **_SEVERAL)
+    parser.add_argument("--history", action="store_true", help="tell each planner the true steps so far")
     parser.add_argument("--horizon", type=int, metavar="N", help="default: 3 4", **_SEVERAL)
     parser.add_argument("--seed", type=_whole, help="of the models; the split stays the same", **_SEVERAL)
     parser.add_argument("--no-task", action="store_true", help="don't tell any planner the task")
-    parser.add_argument("--against", metavar="METHOD", help="paired difference in success from this method")
+    parser.add_argument("--against", metavar="METHOD", help="paired difference from this method")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write results, tables and predictions here; resumes")
     _split_flag(parser)
     _method_flags(parser)
@@ -312,7 +324,7 @@ def _run_plugin(path: Path) -> None:
         if not isinstance(own, type) or own.__module__ != module.__name__:
             continue
         if own in METHODS.values() and not issubclass(own, Model):
-            raise InputError(f"{path}: {own.__name__} must be a subclass of Planner, StepClassifier or NetworkPlanner.")
+            raise InputError(f"{path}: {own.__name__} must be a subclass of Planner, or of another job's base class.")
         if issubclass(own, Model) and own not in METHODS.values() and not own.__subclasses__():
             log.warning(f"{path}: {own.__name__} can't be used by name. Give it a `name`, and put @register above it.")
 
@@ -328,10 +340,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     try:
-        args = parser.parse_args(words, Namespace(words=words))
+        args = parser.parse_args(words, Namespace(argv=words))
         if getattr(args, "plugin", None):
             _run_plugin(args.plugin)
         if "run" in args:
+            log.setLevel(logging.INFO if words[0] in ("train", "benchmark", "study") else logging.NOTSET)  # progress
             with noting_outputs(args):
                 args.run(args)
         else:
@@ -346,4 +359,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:  # a training run has said what it saved
         print("procplan: interrupted.", file=sys.stderr)
         return 130
+    finally:
+        log.setLevel(logging.NOTSET)
     return 0

@@ -7,7 +7,6 @@ __all__ = []
 
 # %% ../../nbs/7_front_ends/commands.ipynb #f5c70155
 import json
-import logging
 import sys
 from argparse import Namespace
 from collections.abc import Mapping, Sized
@@ -32,11 +31,7 @@ def run_train(args: Namespace) -> None:
     horizon = args.horizon[0] if len(args.horizon or ()) == 1 else None
     model = new_model(args.method, args, lambda: [whole()], horizon)()
     corpus = training_part(whole(), args.split)
-    log.setLevel(logging.INFO)  # so that a resumed run says where it starts
-    try:
-        model.fit(corpus, args.horizon, out=args.out, **given(args, "resume", "keep_checkpoint", "overwrite"))
-    finally:
-        log.setLevel(logging.NOTSET)
+    model.fit(corpus, args.horizon, out=args.out, **given(args, "resume", "keep_checkpoint", "overwrite"))
     part = "the training split" if corpus.part == "train" else "all"
     part += ", less its validation videos," if args.split == "fit" else ""
     say(

@@ -9,7 +9,7 @@ __all__ = ['DATA_FLAGS', 'say', 'given', 'refuse_unused', 'protocol_options', 'c
 # %% ../../nbs/7_front_ends/options.ipynb #4aec1099
 from argparse import Namespace
 from collections.abc import Callable
-from dataclasses import asdict, fields
+from dataclasses import asdict, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +21,13 @@ from ..foundations.errors import InputError
 from ..foundations.plain_data import Record
 from ..inputs.corpora import is_named, load_corpus
 from ..inputs.labels.columns import parse_columns
+from ..inputs.real_sets import is_real_set, load_folds
 from ..methods.constrained import Constrained
 from ..planning.loading import load_planner
-from ..scoring.benchmark import Case, Column, load_folds
+from ..planning.planners import Planner
+from ..scoring.benchmark import Column
+from ..scoring.cases import Case
+from ..scoring.jobs.job import job_named
 from ..scoring.result_files import Results
 from ..scoring.sweeps import setting_grids, setting_value
 
@@ -81,7 +85,7 @@ def _remembered(model: Model, args: Namespace) -> Record:
     if args.data and not _is_same_source(args.data, source):
         kept = ("seed", "montage", "fps") if Path(args.data).is_dir() else ("seed", "montage")
         saved = {key: value for key, value in saved.items() if key in (*kept, "feature_rate")}
-    elif not args.data and not is_named(source) and not Path(source).exists():
+    elif not args.data and not is_named(source) and not is_real_set(source) and not Path(source).exists():
         raise InputError(f"The model was trained on {source}, which isn't here. Say where it is with --data.")
     for kind in _KINDS:
         if given(args, *kind):
@@ -109,7 +113,16 @@ def _load_options(args: Namespace, model: Model | None) -> Record:
 
 def corpus_of(args: Namespace, model: Model | None = None) -> Corpus:
     "The corpus that the flags name, and that `model` remembers."
-    return load_corpus(**_load_options(args, model))
+    options = _load_options(args, model)
+    if not is_real_set(options["source"]):
+        return load_corpus(**options)
+    first, *others = load_folds(**options)
+    if others and (
+        first.origin.get("source") != others[0].origin.get("source")
+        or getattr(args, "split", None) not in (None, "all")
+    ):
+        raise InputError(f"{first.name} has {1 + len(others)} folds. Give one's files, or use `evaluate --method`.")
+    return replace(first, split_given=False) if others else first
 
 
 def folds_of(args: Namespace, model: Model | None = None) -> list[Corpus]:
@@ -125,13 +138,13 @@ def training_part(corpus: Corpus, split: str | None) -> Corpus:
     return corpus.train if split == "train" or (split is None and has_split) else corpus
 
 # %% ../../nbs/7_front_ends/options.ipynb #db19a8d7
-def settings_of(args: Namespace) -> Record:
-    "The method's settings, from `--preset`, `--epochs` and each `--set`."
-    settings = given(args, "preset", "epochs")
-    for pair in args.set:
+def settings_of(args: Namespace, flag: str = "set") -> Record:
+    "The method's settings, from `--preset`, `--epochs` and each `--set`; or those of each `--vary`."
+    settings = given(args, "preset", "epochs") if flag == "set" else {}
+    for pair in getattr(args, flag):
         name, equals, text = pair.partition("=")
         if not equals:
-            raise InputError(f"--set takes name=value, not '{pair}'.")
+            raise InputError(f"--{flag} takes name=value, not '{pair}'.")
         method, dot, name = name.strip().replace(":", ".").rpartition(".")
         name, value = method + dot + name.replace("-", "_"), setting_value(text.strip())
         if settings.get(name, value) != value:
@@ -142,17 +155,18 @@ def settings_of(args: Namespace) -> Record:
 
 # %% ../../nbs/7_front_ends/options.ipynb #1d6984f8
 def new_model(
-    method: str, args: Namespace, folds: Callable[[], list[Corpus]], horizon: int | None
+    method: str, args: Namespace, folds: Callable[[], list[Corpus]], horizon: int | None, job: str = "plan"
 ) -> Callable[[], Any]:
     "What builds the method with the flags' settings. Lists of values are swept first, on the folds."
     [grid] = setting_grids(settings_of(args), [method]).values()
     seed = getattr(args, "seed", None) or 0
-    if len(grid) > 1 and horizon is None:
+    if len(grid) > 1 and horizon is None and job_named(job).horizons:
         raise InputError("A list of values is scored at one horizon. Say which with one --horizon.")
-    column = Column(Results(), folds() if len(grid) > 1 else [], horizon or 2, [seed], not given(args, "no_task"))
-    settings = column.choose(method, grid).settings if len(grid) > 1 else grid[0]
-    case = Case(method, column.horizon, seed, settings)
-    return lambda: within_graph(case.build_seeded(), args)
+    told = {"task": not given(args, "no_task"), "history": getattr(args, "history", None) is True}
+    case = Case(method, horizon or 0, seed, grid[0], job=job, **told)
+    if len(grid) > 1:
+        case = replace(case, settings=Column(Results(), folds(), case, [seed]).choose(method, grid).settings)
+    return lambda: within_graph(case.build(), args)
 
 
 def within_graph(planner: Any, args: Namespace) -> Any:
@@ -161,11 +175,13 @@ def within_graph(planner: Any, args: Namespace) -> Any:
 
 
 def require_planner(model: Any) -> Any:
-    "The model, unless it only perceives."
+    "The model, if it plans."
     if isinstance(model, Perceiver):
         raise InputError(
             f"{model.name} only names the first and last step. `evaluate` scores it; to plan, use retrieval."
         )
+    if not isinstance(model, Planner):
+        raise InputError(f"{model.name} doesn't plan. `evaluate --job` scores it.")
     return model
 
 

@@ -32,7 +32,9 @@ def _outputs(args: Namespace) -> list[Path]:
 
 def _this_run(args: Namespace) -> str:
     "A digest of the command. Its flags may come in any order."
-    flags = {key: value for key, value in vars(args).items() if key not in ("words", "run", "overwrite", "json")}
+    flags = {
+        key: value for key, value in vars(args).items() if key not in ("argv", "words", "run", "overwrite", "json")
+    }
     return str(stable_hash(args.run.__name__, str(Path.cwd()), json.dumps(flags, sort_keys=True, default=str)))
 
 

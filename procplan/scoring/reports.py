@@ -9,10 +9,18 @@ __all__ = ['by_version_of_the_data', 'paper_tables', 'report_texts']
 from collections import defaultdict
 from collections.abc import Sequence
 
-from ..core.metrics import METRICS, WORD_METRICS
+from ..core.metrics import METRICS
 from ..foundations.markup import as_csv
 from .result_files import Row
-from .results import PaperTable, Table, column_of, conditions_of, tables, whether_told_or_not
+from procplan.scoring.results import (
+    PaperTable,
+    Table,
+    column_of,
+    conditions_of,
+    metrics_of,
+    tables,
+    whether_told_or_not,
+)
 
 # %% ../../nbs/5_scoring/reports.ipynb #5146e92a
 def _on_same_data(first: Row, second: Row) -> bool:
@@ -38,7 +46,8 @@ def by_version_of_the_data(rows: Sequence[Row]) -> list[list[Row]]:
 def _metric_tables(rows: Sequence[Row]) -> list[Table]:
     made = []
     for number, batch in enumerate(by_version_of_the_data(rows)):
-        with_metric = {metric: [row for row in batch if metric in row] for metric in METRICS | WORD_METRICS}
+        metrics = dict.fromkeys(metric for row in batch for metric in (*METRICS, *metrics_of(row)))
+        with_metric = {metric: [row for row in batch if metric in row] for metric in metrics}
         own = [table for metric, scored in with_metric.items() for table in tables(scored, [metric])]
         for reference in dict.fromkeys(row["against"] for row in batch if "against" in row):
             own += tables([row for row in batch if row.get("against") == reference], ["gain"])
@@ -52,11 +61,14 @@ def paper_tables(rows: Sequence[Row]) -> list[Table]:
     "One table for each set of rows that can be compared. Gains over different methods never share a column."
     made: list[Table] = []
     for batch in by_version_of_the_data(whether_told_or_not(rows)):
-        latest = next((row["against"] for row in reversed(batch) if "against" in row), None)
+        latest = {conditions_of(row): row["against"] for row in batch if "against" in row}
         alike = defaultdict(list)
         for row in batch:
             kept = {key: value for key, value in row.items() if not key.startswith(("gain", "against"))}
-            alike[conditions_of(row)].append(row if row.get("against") == latest else kept)
+            is_ablation = row.get("against", "").startswith(f"{row['method']} (")
+            alike[conditions_of(row)].append(
+                row if is_ablation or row.get("against") == latest.get(conditions_of(row)) else kept
+            )
         made += map(PaperTable, alike.values())
     return made
 

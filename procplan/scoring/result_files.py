@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ..core.data import stable_hash
+from ..core.job_scores import JobScores
 from ..core.metrics import Scores
 from ..core.runs import is_main_process
 from ..foundations.errors import InputError
@@ -22,10 +23,10 @@ from ..inputs.labels.records import as_record, json_values
 Row = Record
 
 
-def score_row(scores: Scores) -> Row:
+def score_row(scores: Scores | JobScores) -> Row:
     "Scores as one flat row."
     row = scores.to_dict()
-    del row["protocol"]  # the signature has it
+    row.pop("protocol", None)  # the signature has it
     for metric, (low, high) in row.pop("intervals").items():
         row |= {f"{metric}_low": low, f"{metric}_high": high}
     return row
@@ -55,10 +56,12 @@ class Results:
         self.path = path
         self.command = command
         self.rows = read_rows(path) if path else []
+        self.asked: set[str] = set()  # the keys
 
     def once(self, key: object, compute: Callable[[], Iterable[Row]]) -> list[Row]:
         "The rows stored under `key`, computed and stored first if there are none."
         digest = f"{stable_hash(key):016x}"
+        self.asked.add(digest)
         if not self._under(digest):
             mark = {"key": digest, "command": self.command, "format": FORMAT}
             self._add(digest, [{name: _rounded(value) for name, value in row.items()} | mark for row in compute()])
@@ -68,11 +71,17 @@ class Results:
         return [row for row in self.rows if row["key"] == digest]
 
     def _add(self, digest: str, rows: list[Row]) -> None:
+        self._change(lambda: self.rows if self._under(digest) else self.rows + rows)  # another run may have been first
+
+    def drop_stale(self) -> None:
+        "Remove the rows of this command that it no longer asks for."
+        self._change(lambda: [row for row in self.rows if row["command"] != self.command or row["key"] in self.asked])
+
+    def _change(self, new_rows: Callable[[], list[Row]]) -> None:
         if not self.path or not is_main_process():
-            self.rows += rows
+            self.rows = new_rows()
             return
         with locked(self.path.parent):
             self.rows = read_rows(self.path)
-            if not self._under(digest):  # another run may have measured the same meanwhile
-                self.rows += rows
-                replace_text(self.path, "".join(json.dumps(row) + "\n" for row in self.rows))
+            self.rows = new_rows()
+            replace_text(self.path, "".join(json.dumps(row) + "\n" for row in self.rows))

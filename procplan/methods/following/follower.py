@@ -153,6 +153,13 @@ class Follower:
         self.beliefs = dict(item for at, item in enumerate(ranked) if at < _TASKS_KEPT or item[1].log_weight > least)
         self.time += 1
 
+    def step_after(self, row: np.ndarray) -> Step | None:
+        "Take the next second, and give only the step under way. That is quicker than a report."
+        self.see(row)
+        name, belief = next(iter(self.beliefs.items()))
+        step, _, _ = belief.now()
+        return None if step == NONE else self.graph.tasks[name].steps[step]
+
     def update(self, row: Any) -> Report:
         "Take the next second, as a row of features, a PIL image or an RGB array, and report."
         self.see(row)

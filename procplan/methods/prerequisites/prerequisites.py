@@ -61,6 +61,7 @@ class Prerequisites:
         "Learn from a corpus, or from each task's demonstrations."
         self.groups = None
         if isinstance(corpus, Corpus):
+            corpus = corpus.as_taught
             self.groups = StepGroups.for_corpus(corpus) if wants_grouping(corpus) else None
             corpus = demonstrations_of(self.groups.apply(corpus) if self.groups else corpus)
         self._reset(corpus)
