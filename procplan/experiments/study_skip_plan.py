@@ -17,7 +17,8 @@ from ..scoring.evaluation import evaluate
 from ..scoring.result_files import Row, score_row
 
 # %% ../../nbs/6_experiments/study_skip_plan.ipynb #19aaea37
-REDUCED: Record = {"time_layer": "mlp", "decoding": "independent", "probe_weight": 0.0, "epochs": 30}
+REDUCED: Record = {"time_layer": "mlp", "decoding": "independent", "probe_weight": 0.0}
+REDUCED |= {"epochs": 40, "lr": 5e-3, "validation": 0.0}
 _WHOLE = {"decouple": False}
 _AT_3: dict[str, Record] = {
     "state supervision": {"state_supervision": True},
@@ -27,11 +28,11 @@ _AT_3: dict[str, Record] = {
 ABLATIONS: list[tuple[int, Record, dict[str, Record]]] = [  # a horizon, the settings, and the changes to them
     (3, {}, _AT_3),
     (4, {}, {"one decoder, T=4": _WHOLE}),
-    *((5, {"sub_chain": t}, {f"step {t} within the chain": _WHOLE}) for t in (2, 3, 4)),
+    (5, {"sub_chain": 3}, {"within the whole chain": _WHOLE}),
     (6, {}, {"one decoder, T=6": _WHOLE}),
 ]
 CLAIMS = {
-    **{f"step {t} within the chain": Claim("A sub-chain is learned better alone") for t in (2, 3, 4)},
+    "within the whole chain": Claim("A sub-chain is learned better alone"),
     **{f"one decoder, T={horizon}": Claim("Sub-chain decoders beat one decoder") for horizon in (4, 6)},
     "state supervision": Claim("Supervising the states does harm"),
     **{f"time layer: {kind}": Claim("The MLP over time is best") for kind in ("mean", "linear", "conv")},

@@ -141,6 +141,8 @@ class CountedJob(Job[JobScores]):
         try:
             sides = zip(("predicted", "true"), self.forms, strict=True)
             predicted, true = (msgspec.convert(record.get(side), form) for side, form in sides)
+            for key in record["predicted"].keys() - predicted.keys() if isinstance(predicted, dict) else ():
+                raise InputError(f'There is no key "{key}".')
             self.metrics.counts(predicted, true)  # refuses two that don't fit each other
         except (msgspec.ValidationError, InputError) as error:
             raise InputError(f'{where}: "predicted" or "true" is not as the job {self.name} needs. {error}') from error
