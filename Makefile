@@ -46,7 +46,7 @@ colab-test: dist  ## Run the tutorials in a new environment with Colab's package
 	$(PYTHON) tools/try_on_colab.py
 
 results: $(READY)  ## Fill in any stored result that is missing; needs PROCPLAN_DATA
-	for study in corpora protocols task-graph prerequisites following free-text wordings skip-plan language-first networks seeing from-pixels failures results; do \
+	for study in corpora protocols task-graph prerequisites following free-text wordings skip-plan language-first seeing from-pixels failures results; do \
 		$(BIN)/procplan study $$study || failed=1; done; exit $$failed
 
 bench: $(READY)  ## Measure speed again, into results/speed.jsonl

@@ -272,8 +272,8 @@ website:
           - 5_scoring/evaluation.ipynb
           - 5_scoring/windows.ipynb
           - section: Jobs
-            href: 5_scoring/jobs/index.ipynb
             contents:
+              - 5_scoring/jobs/index.ipynb
               - 5_scoring/jobs/job.ipynb
               - 5_scoring/jobs/plans.ipynb
               - 5_scoring/jobs/next_steps.ipynb

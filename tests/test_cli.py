@@ -121,7 +121,7 @@ class Hasty(Planner):
         return [Plan((query.start, *[query.goal] * (query.horizon - 1)))]
 """)
     out = cli(f"benchmark --plugin {tmp_path}/mine.py --method hasty count-table --horizon 3 --out {tmp_path}/b").out
-    assert "| hasty |" in out and "| count-table |" in out
+    assert "| hasty " in out and "| count-table " in out
     assert {path.name for path in (tmp_path / "b").iterdir()} == {
         "results.jsonl",
         "results.csv",

@@ -163,14 +163,16 @@ def test_a_split_that_the_data_states_is_used(tmp_path, state):
     assert sides(load_corpus(state(tmp_path))) == {f"r{n}": "test" if n >= 14 else "train" for n in range(20)}
 
 
-def test_one_of_several_folds_must_be_chosen(cli, tmp_path):
+def test_several_folds_are_pooled_or_one_is_chosen(cli, tmp_path):
     table = write(tmp_path / "steps.csv", ONE_VIEW)
     for fold in (1, 2):
         (tmp_path / f"fold{fold}.txt").write_text(f"r{fold}\nr1{fold}")
     line = f"--method chain --horizon 3 --data {table}"
-    assert "--test-list" in cli(f"evaluate {line}", status=2).err
-    assert scores_of(cli, f"{line} --test-list {tmp_path}/fold1.txt")["n"] == 10
+    assert scores_of(cli, line)["n"] == 2 * scores_of(cli, f"{line} --test-list {tmp_path}/fold1.txt")["n"] == 20
     assert "20 procedures" in cli(f"train chain --data {table} --out {tmp_path}/m").out
+    assert "belongs to one" in cli(f"evaluate --model {tmp_path}/m --horizon 3", status=2).err
+    (tmp_path / "fold3.txt").write_text("r1\nr3")
+    assert "'r1' is tested in several folds" in cli(f"evaluate {line}", status=2).err
 
 
 def test_a_misspelt_test_video_is_not_trained_on(tmp_path):

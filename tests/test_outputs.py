@@ -216,8 +216,10 @@ def test_a_plugin_is_seeded_and_its_old_results_are_not_reused(cli, tea, tmp_pat
 
     [good] = success("'steep'")
     assert good > 0 and success("'boil'") == [0]
-    assert "| mine | 0.00 " in (tmp_path / "b/tables.md").read_text()
-    assert success("'steep'") == [good] and f"| mine | {good:.2f} " in (tmp_path / "b/tables.md").read_text()
+    assert "| mine | 0.00 " in " ".join((tmp_path / "b/tables.md").read_text().split())
+    assert success("'steep'") == [good] and f"| mine | {good:.2f} " in " ".join(
+        (tmp_path / "b/tables.md").read_text().split()
+    )
     guess = "random.choice(self.vocabulary.steps)"
     by_seed = success(guess, "0 1 2 3")
     assert len(set(by_seed)) > 1 and success(guess, "0 1 2 3", out="again") == by_seed

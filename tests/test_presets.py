@@ -358,7 +358,7 @@ def test_the_language_first_tutorial(archives, bart, monkeypatch, recipes):
 def test_the_skip_plan_study_at_the_papers_setting(archives, monkeypatch, recipes):
     shrink(monkeypatch, SkipPlan, epochs=1, width=16)
     run_page("6_experiments/study_skip_plan.ipynb", only="if ready(")
-    assert [recipe.gamma for recipe in recipes[:8]] == [1.5] * 4 + [0] * 4 and len(recipes) == 8 + 9
+    assert [recipe.gamma for recipe in recipes[:8]] == [1.5] * 4 + [0] * 4 and len(recipes) == 8 + 15
     assert {recipe.optimizer for recipe in recipes} == {"sgd"}
 
 

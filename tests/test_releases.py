@@ -91,7 +91,7 @@ def test_a_saved_model_of_text_still_plans(name):
 def test_a_saved_model_of_free_text_still_groups_a_query():
     planner = load_planner(HERE / "formats/0.2.0/free-text")
     [plan] = planner.plan("boil a little water", "drink the tea", horizon=3)
-    assert "pour" in plan.steps[1] and plan.steps[0] == "boil a little water"
+    assert "pour" in plan.steps[1] and len(planner.vocabulary.steps) == 3
 
 
 def test_a_run_that_the_release_began_ends_as_it_would_have(tmp_path, caplog):

@@ -1,6 +1,7 @@
 """From a plugged-in network to a paper's table."""
 
 import json
+import re
 import shutil
 import subprocess
 
@@ -39,7 +40,7 @@ def test_a_sweep_picks_on_validation_and_meets_the_test_once(swept, tmp_path):
         return {json.loads(line)["video"] for line in (tmp_path / "b" / row["predictions"]).open()}
 
     assert all((videos(row) <= {"v9", "v10", "v11"}) == (row in tested) for row in rows)
-    assert swept.out.strip() == (tmp_path / "b/paper.md").read_text().strip() and "| mlp | **" in swept.out
+    assert swept.out.strip() == (tmp_path / "b/paper.md").read_text().strip() and re.search(r"mlp +\| +\*\*", swept.out)
     mean_of = {
         name: sum(r["sr"] for r in read_rows(tmp_path / "b/results.jsonl") if r["method"] == name and "part" not in r)
         / 3

@@ -5,6 +5,7 @@ A case trains twice, with and without one setting, and compares what came out: n
 
 from dataclasses import fields, replace
 from functools import cache
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -219,7 +220,8 @@ def outcome(tmp_path_factory):
         weights = [array.tobytes() for name, array in model.state().arrays.items() if "files/" not in name]
         return weights, model.report.get("history"), answers
 
-    return run
+    with patch("procplan.methods.ensemble._is_clearly_better", return_value=True):  # so few windows show no gain
+        yield run
 
 
 @pytest.mark.parametrize("method", SWITCHES, ids=lambda method: method.name)

@@ -48,10 +48,10 @@ class Procedure:
     frames: FrameLabels | None = field(default=None, compare=False, repr=False)  # if it was labelled frame by frame
     misplaced: tuple[int, ...] = field(default=(), compare=False, repr=False)  # indices of steps marked as mistakes
     skipped: tuple[str, ...] = field(default=(), compare=False, repr=False)  # steps marked as left out by mistake
-    corrections: tuple[int, ...] = field(default=(), compare=False, repr=False)  # indices of steps that put one right
     grouped: tuple[str, ...] = field(default=(), compare=False, repr=False)  # for free text: each sentence's step
     content: str | None = field(default=None, compare=False, repr=False)  # the digest of its video or features
     recording: str | None = field(default=None, compare=False, repr=False)  # if it has several videos: one's name
+    corrections: tuple[int, ...] = field(default=(), compare=False, repr=False)  # indices of steps that mend a mistake
 
     @property
     def times(self) -> tuple[tuple[float, float], ...] | None:

@@ -6,6 +6,7 @@
 __all__ = ['OBSERVED', 'folds_at']
 
 # %% ../../nbs/2_inputs/folds.ipynb #cd2cb27f
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +31,13 @@ def _by_lists(table: Path, lists: Sequence[Path], **options: Json) -> list[Corpu
     options.pop("test_list", None)
     if not corpus.why_no_split:  # the table or an option has chosen a split
         return [corpus]
-    return [load_corpus(table, test_list=own, **options) for own in lists]
+    folds = [load_corpus(table, test_list=own, **options) for own in lists]
+    [((video, _), times)] = Counter((p.video, p.task) for fold in folds for p in fold.test.procedures).most_common(1)
+    if times > 1:
+        raise InputError(
+            f"Beside {table}, '{video}' is tested in several folds. Correct the lists, or give --test-list."
+        )
+    return folds
 
 
 def folds_at(source: str | Path, **options: Json) -> list[Corpus]:

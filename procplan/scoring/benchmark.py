@@ -107,7 +107,7 @@ def _write_reports(folder: Path, rows: Sequence[Row]) -> None:
 
 def benchmark(
     methods: Sequence[str],
-    sources: Sequence[str],  # Corpora, as `load_folds` takes them
+    sources: Sequence[str | Path | Corpus],  # Corpora, or what `load_folds` takes
     horizons: Sequence[int] = (),  # For `next`, the numbers of steps. By default the job's own, if it has any
     seeds: Sequence[int] = (0,),
     *,
@@ -130,20 +130,25 @@ def benchmark(
         raise InputError(f"The job {job} has no horizon and no history. Leave those out.")
     if split not in ("test", "validation"):
         raise InputError(f"`split` is test or validation, not '{split}'. The protocol's split is `split_by`.")
+    if (options or split_by) and any(isinstance(source, Corpus) for source in sources):
+        raise InputError(
+            "A corpus is scored as it is. Give its options to `load_corpus`, or give its name or path here."
+        )
     if split_by:
         options["split"] = split_by
     folder = Path(out).expanduser() if out else None
     if folder:
         files = [*sources, options.get("train_list"), options.get("test_list")]
-        _check_results_folder(folder, [Path(file) for file in files if file and Path(file).is_file()], overwrite)
+        _check_results_folder(
+            folder, [Path(file) for file in files if isinstance(file, str | Path) and Path(file).is_file()], overwrite
+        )
     results = Results(folder and folder / "results.jsonl", command)
     variants = _variants(settings or {}, vary or {}, [*methods, against] if against else methods)
 
     rows = []
     for source in sources:
-        folds = [
-            corpus.for_validation() if split == "validation" else corpus for corpus in load_folds(source, **options)
-        ]
+        folds = [source] if isinstance(source, Corpus) else load_folds(source, **options)
+        folds = [corpus.for_validation() if split == "validation" else corpus for corpus in folds]
         for horizon in horizons or usual_horizons or [0]:
             asked = Case("", horizon, task=task, job=job, history=history)
             rows += Column(results, folds, asked, seeds, folder).all_rows(variants, methods, against)

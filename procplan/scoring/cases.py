@@ -91,7 +91,7 @@ class Case:
             out = work / f"{stable_hash(learned, self.made_by([corpus])):016x}"
         model = self.build()
         with suppress(CannotSave):  # it is fitted by then, and a score needs no saved model
-            model.fit(corpus, self.horizon if self.job == "plan" else None, out=out, resume=True)
+            model.fit(corpus, self.horizon if self.job == "plan" else None, out=out, resume=bool(out and out.exists()))
         return model
 
     def score(self, folds: Sequence[Corpus], work: Path | None = None) -> Json:
