@@ -4349,6 +4349,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                     'procplan/methods/task_graph/task_graph.py'),
                                                         'procplan.methods.task_graph.task_graph._route': ( '4_methods/task_graph/task_graph.html#_route',
                                                                                                            'procplan/methods/task_graph/task_graph.py'),
+                                                        'procplan.methods.task_graph.task_graph._route_where_the_chain_strays': ( '4_methods/task_graph/task_graph.html#_route_where_the_chain_strays',
+                                                                                                                                  'procplan/methods/task_graph/task_graph.py'),
                                                         'procplan.methods.task_graph.task_graph._store_fitted': ( '4_methods/task_graph/task_graph.html#_store_fitted',
                                                                                                                   'procplan/methods/task_graph/task_graph.py'),
                                                         'procplan.methods.task_graph.task_graph._store_marks': ( '4_methods/task_graph/task_graph.html#_store_marks',

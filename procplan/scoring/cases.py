@@ -109,7 +109,7 @@ class Case:
 
 # %% ../../nbs/5_scoring/cases.ipynb #ddf2d70c
 class Reference:
-    "What cases on some folds are compared with. It is fitted once for each horizon and seed."
+    "What cases are compared with. It is fitted once for each corpus, horizon and seed."
 
     def __init__(self, method: str, settings: Record | None = None) -> None:
         self.method = method
@@ -121,9 +121,10 @@ class Reference:
         return replace(case, method=self.method, settings=self.settings, seed=seed, top=1)
 
     def scores(self, case: Case, folds: Sequence[Corpus], work: Path | None) -> Json:
-        if repr(case) not in self._scores:
-            self._scores[repr(case)] = case.score(folds, work)
-        return self._scores[repr(case)]
+        key = repr([case, *map(_identity, folds)])
+        if key not in self._scores:
+            self._scores[key] = case.score(folds, work)
+        return self._scores[key]
 
 
 def _gain(case: Case, row: Row, scores: Json, theirs: Json) -> Row:

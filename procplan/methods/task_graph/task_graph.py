@@ -134,7 +134,7 @@ class TaskGraph(CountingPlanner):
         elif query.needs_forecast:
             found = _forecast(self, query)
         else:
-            found = _between_ends(self, query)
+            found = _route_where_the_chain_strays(self, query) or _between_ends(self, query)
         if not found:
             raise no_plan(query)
         return found
@@ -183,6 +183,17 @@ def _forecast(planner: TaskGraph, query: TextQuery) -> Distribution:
     learned = _learned_rules(planner, query, task)
     found = planner.anticipator.distribution(query, task, learned)
     return found if found or not learned else planner.anticipator.distribution(query, task, [])
+
+
+def _route_where_the_chain_strays(planner: TaskGraph, query: TextQuery) -> Distribution | None:
+    "A chain whose best whole plan breaks the learned graph would break the edges that the graph has missed, too."
+    if query.horizon or query.rules or planner.config.noise or not query.names_its_ends:
+        return None
+    for plan in planner.models.condition(query).best(1):
+        if not all(rule.holds(plan.steps) for rule in _learned_rules(planner, query, plan.task or "")):
+            with suppress(InputError):
+                return _route(planner, replace(query, task=plan.task))
+    return None
 
 
 def _between_ends(planner: TaskGraph, query: TextQuery) -> Distribution:
