@@ -45,8 +45,8 @@ site-test: docs  ## Check the site's links, and its pages in Chromium
 colab-test: dist  ## Run the tutorials in a new environment with Colab's packages; PYTHON should be Colab's 3.12
 	$(PYTHON) tools/try_on_colab.py
 
-results: $(READY)  ## Fill in any stored result that is missing; needs PROCPLAN_DATA
-	for study in corpora protocols task-graph prerequisites following free-text wordings skip-plan language-first seeing from-pixels failures results; do \
+results: $(READY)  ## Fill in any stored result that is missing or stale; needs PROCPLAN_DATA
+	for study in corpora protocols results task-graph prerequisites following free-text wordings skip-plan language-first seeing from-pixels failures; do \
 		$(BIN)/procplan study $$study || failed=1; done; exit $$failed
 
 bench: $(READY)  ## Measure speed again, into results/speed.jsonl

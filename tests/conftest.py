@@ -38,7 +38,9 @@ def quick_collections():
 @pytest.fixture(scope="session")
 def public_data():
     folder = Path(os.environ.get("PROCPLAN_DATA", "missing"))
-    if not all((folder / name).is_dir() for name in ("crosstask", "coin", "niv", "50salads")):
+    if not all(
+        (folder / name).is_dir() for name in ("crosstask", "coin", "niv", "50salads", "kitchens", "assembly101")
+    ):
         pytest.skip("needs the public data: set PROCPLAN_DATA")
     return folder
 

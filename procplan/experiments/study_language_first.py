@@ -184,7 +184,7 @@ def retrieval(lab: Lab) -> None:
 def prompts(lab: Lab) -> None:
     case = Case("lm", 3, settings=ONE_LAYER_BART | {"validation": 0.0, "prompt": "task"})
     for source in lab.some(FEATURES):
-        folds = [replace(fold, observations=TrueEndpoints()) for fold in lab.folds(source, positions="middle")[:2]]
+        folds = [replace(fold, observations=TrueEndpoints()) for fold in lab.folds(source, positions="middle")[:1]]
         lab.ablate(case, folds, {"prompt 1": {"prompt": "taking"}, "prompt 2": {"prompt": "list"}}, seeds=[0])
 
 

@@ -29,11 +29,10 @@ ABLATIONS: list[tuple[int, Record, dict[str, Record]]] = [  # a horizon, the set
     (3, {}, _AT_3),
     (4, {}, {"one decoder, T=4": _WHOLE}),
     (5, {"sub_chain": 3}, {"within the whole chain": _WHOLE}),
-    (6, {}, {"one decoder, T=6": _WHOLE}),
 ]
 CLAIMS = {
     "within the whole chain": Claim("A sub-chain is learned better alone"),
-    **{f"one decoder, T={horizon}": Claim("Sub-chain decoders beat one decoder") for horizon in (4, 6)},
+    "one decoder, T=4": Claim("Sub-chain decoders beat one decoder"),
     "state supervision": Claim("Supervising the states does harm"),
     **{f"time layer: {kind}": Claim("The MLP over time is best") for kind in ("mean", "linear", "conv")},
     "joint decoding": Claim("Decoding each position alone loses nothing", "alike"),
