@@ -107,6 +107,7 @@ website:
               - 2_inputs/labels/via.ipynb
               - 2_inputs/labels/label_studio.ipynb
               - 2_inputs/labels/boris.ipynb
+              - 2_inputs/labels/assembly101.ipynb
               - 2_inputs/labels/subtitles.ipynb
               - 2_inputs/labels/chapters.ipynb
               - 2_inputs/labels/tiers.ipynb
@@ -220,11 +221,18 @@ website:
               - 4_methods/prerequisites/demonstrations.ipynb
               - 4_methods/prerequisites/likelihood.ipynb
               - 4_methods/prerequisites/structure.ipynb
+              - 4_methods/prerequisites/undoing.ipynb
+              - 4_methods/prerequisites/patterns.ipynb
               - 4_methods/prerequisites/learning.ipynb
               - 4_methods/prerequisites/progress.ipynb
               - 4_methods/prerequisites/routes.ipynb
               - 4_methods/prerequisites/keeping.ipynb
               - 4_methods/prerequisites/binding.ipynb
+              - 4_methods/prerequisites/doubts.ipynb
+              - 4_methods/prerequisites/precedents.ipynb
+              - 4_methods/prerequisites/weighing.ipynb
+              - 4_methods/prerequisites/budget.ipynb
+              - 4_methods/prerequisites/reasons.ipynb
               - 4_methods/prerequisites/mistakes.ipynb
           - section: Following a video
             contents:
@@ -298,6 +306,7 @@ website:
           - 6_experiments/study_protocols.ipynb
           - 6_experiments/study_task_graph.ipynb
           - 6_experiments/study_prerequisites.ipynb
+          - 6_experiments/study_alarms.ipynb
           - 6_experiments/random_tasks.ipynb
           - 6_experiments/study_following.ipynb
           - 6_experiments/study_free_text.ipynb

@@ -63,6 +63,11 @@ def test_reasons(cli, tea, graph):
         ({"steps": [*GRAPH["steps"], "Boil"]}, "twice"),
         ({"optional": ["sugar"]}, "'sugar'"),
         ({"undone_by": ["boil"]}, "must be an object"),
+        ({"undone_by": {"boil": "Boil"}}, "undo itself"),
+        ({"loops": [["boil"]]}, "two steps or more"),
+        ({"loops": [["boil", "stepe"]]}, "'stepe'"),
+        ({"either": [["boil", ["stir", "boil"]]]}, "'boil' twice"),
+        ({"together": [["boil", "steep"]]}, "both before 'steep' and together"),
         ({"task": "soup", "steps": ["chop"], "edges": [], "optional": []}, "The graph is of soup"),
         ({"steps": {"1": "boil", "2": "pour"}, "edges": [[1, 3]]}, "'3'"),
     ],
@@ -82,10 +87,10 @@ def test_a_file_of_performances(cli, graph):
     queries = graph("\n".join(map(json.dumps, lines)) + "\n{broken", "queries.jsonl")
     swapped, bad, good, broken = map(json.loads, cli(f"check --graph {graph()} --queries {queries}").out.splitlines())
     found = [(mistake["kind"], mistake["step"], mistake["index"]) for mistake in swapped["mistakes"]]
-    assert found == [("order", "steep", 0), ("order", "boil", 1), ("skipped", "pour", None)]
+    assert found == [("order", "steep", 0), ("skipped", "pour", None)] and swapped["mistakes"][0]["others"] == [1]
     assert "line 2" in bad["error"] and good["mistakes"] == [] and "line 4" in broken["error"]
     online = json.loads(cli(f"check --graph {graph()} --queries {queries} --online").out.splitlines()[0])
-    assert [mistake["index"] for mistake in online["mistakes"]] == [0, 1, 2]
+    assert [mistake["index"] for mistake in online["mistakes"]] == [0, 2]
 
 
 def test_marks_in_a_table_reach_a_saved_model(cli, graph, tmp_path):

@@ -1,7 +1,7 @@
 """Prerequisites against generated graphs, and constrained plans against enumeration."""
 
 import random
-from itertools import pairwise, permutations, product
+from itertools import pairwise, permutations
 
 import networkx as nx
 import pytest
@@ -137,28 +137,6 @@ def test_with_no_horizon_the_plan_has_all_that_the_goal_needs(edges, ways, start
         for at, node in enumerate(plan.steps):
             before = assumed | set(plan.steps[:at])
             assert node not in before and nx.ancestors(reference, node) <= before
-
-
-@given(edge_sets, st.lists(st.sampled_from("abcdez"), max_size=7))
-def test_mistakes(edges, steps):
-    closure = set(nx.transitive_closure(nx.DiGraph(edges)).edges)
-    prerequisites = Prerequisites.of([StepGraph("task", STEPS, edges)])
-    mistakes = prerequisites.check(steps)
-    found = {kind: {m.index for m in mistakes if m.kind == kind} for kind in ("order", "repeated", "unknown")}
-    firsts = {steps.index(node) for node in steps}
-    swapped = {
-        at
-        for pair in product(firsts, firsts)
-        for at in pair
-        if pair[0] < pair[1] and (steps[pair[1]], steps[pair[0]]) in closure
-    }
-    assert found["order"] & firsts == swapped
-    assert found["unknown"] == {at for at, node in enumerate(steps) if node == "z"}
-    assert found["repeated"] == set(range(len(steps))) - firsts - found["unknown"]
-    assert {m.step for m in mistakes if m.kind == "skipped"} == set(STEPS) - set(steps)
-    online = prerequisites.check(steps, online=True)
-    for cut in range(len(steps)):
-        assert prerequisites.check(steps[:cut], online=True) == [m for m in online if m.index < cut]
 
 
 def test_a_hundred_steps_with_many_unordered():

@@ -84,7 +84,7 @@ class Lab:
 
         return self.results.once([self.experiment, key], labelled)
 
-# %% ../../nbs/6_experiments/studies.ipynb #d9e7755a
+# %% ../../nbs/6_experiments/studies.ipynb #c6b7a494
 Experiment = Callable[[Lab], None]
 
 
@@ -107,6 +107,7 @@ STUDIES = (
     "protocols",
     "task-graph",
     "prerequisites",
+    "alarms",
     "following",
     "free-text",
     "wordings",

@@ -5,13 +5,13 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/6_experiments/study_results.ipynb #5005079a
+# %% ../../nbs/6_experiments/study_results.ipynb #cee7035e
 from collections.abc import Mapping, Sequence
 from itertools import product
 
 from ..core.data import Corpus
 from .studies import Lab
-from ..inputs.real_sets import UNDOING
+from ..inputs.labels.assembly101 import UNDOING
 from ..scoring.cases import Case, Reference
 from ..scoring.jobs.job import job_named
 

@@ -240,7 +240,7 @@ def _benchmark_flags(parser: ArgumentParser) -> None:
     _method_flags(parser)
     _data_flags(parser, several=True)
 
-# %% ../../nbs/7_front_ends/cli.ipynb #454dbb42
+# %% ../../nbs/7_front_ends/cli.ipynb #217aad0d
 _HOMES = (commands, graph_commands, plan_command, scoring_commands, steps_command, video_commands)  # of each `run_`
 _WRITERS = ("plan", "graph", "check", "segment", "train", "evaluate", "benchmark", "steps", "features")
 
@@ -271,7 +271,11 @@ def build_parser() -> ArgumentParser:
     add("performance", nargs="*", metavar="STEP", help="the steps, in order")
     add("--queries", type=Path, metavar="FILE", help="one JSON object of task and steps a line; - for standard input")
     add("--online", action="store_true", help="judge each step from the earlier ones alone")
+    add("--unfinished", action="store_true", help="the work is still going on, so nothing is yet never done")
+    budget = "the share of correct steps that may get an alarm (default %(default)s)"
+    add("--false-alarms", type=float, default=0.05, metavar="SHARE", help=budget)
     add = command("follow", "Follow a video second by second, and say what comes next.", _video_flags)
+    add("--false-alarms", type=float, default=0.02, metavar="SHARE", help=budget)
     add("file", type=Path, help="a video, a feature file, or - for a row a line on standard input")
     add("--next", type=int, default=3, metavar="N", help="steps to look ahead (default 3)")
     add("--top", type=int, default=3, metavar="K", help="how many plans (default 3)")

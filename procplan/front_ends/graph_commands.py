@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['prerequisites_from', 'draw_to', 'run_graph', 'check_record', 'run_check']
 
-# %% ../../nbs/7_front_ends/graph_commands.ipynb #c07b9c93
+# %% ../../nbs/7_front_ends/graph_commands.ipynb #062db1e7
 import json
 from argparse import Namespace
 from pathlib import Path
@@ -20,7 +20,7 @@ from ..inputs.labels.records import as_record, check_keys
 from ..methods.constrained import prerequisites_of
 from ..methods.prerequisites.binding import bind_graphs
 from ..methods.prerequisites.mistakes import Mistakes
-from ..methods.prerequisites.prerequisites import Prerequisites, as_text, form_of
+from ..methods.prerequisites.prerequisites import Prerequisites, as_text, check_budget, form_of
 from ..methods.prerequisites.step_graph import StepGraph
 from ..planning.loading import load_planner
 
@@ -73,16 +73,22 @@ def run_graph(args: Namespace) -> None:
     elif forms or not args.out_file:
         print(as_text(prerequisites, forms[0]) if forms else prerequisites)
 
-# %% ../../nbs/7_front_ends/graph_commands.ipynb #22057878
-def check_record(prerequisites: Prerequisites, value: Json, where: str, task: Json, online: bool) -> Mistakes:
-    "The mistakes in one JSON query, whose own task comes before `task`."
+# %% ../../nbs/7_front_ends/graph_commands.ipynb #9edcb0a6
+_CHOICES = ("task", "online", "unfinished", "false_alarms")
+
+
+def check_record(prerequisites: Prerequisites, value: Json, where: str, **usual: Json) -> Mistakes:
+    "The mistakes in one JSON query, whose own choices come before the `usual` ones."
     record = as_record(value, where)
-    check_keys(record, ("task", "steps", "id", "video"), where)
+    check_keys(record, ("steps", *_CHOICES, "id", "video"), where)
+    choices = usual | {key: record[key] for key in _CHOICES if record.get(key) not in (None, "")}
     try:
-        task = record.get("task") or task
-        if not isinstance(task, str | None):
-            raise InputError(f'"task" must be text, not {task!r:.60}.')
-        return prerequisites.check(record.get("steps"), task, online)  # type: ignore[arg-type]
+        if not isinstance(choices.get("task"), str | None):
+            raise InputError(f'"task" must be text, not {choices["task"]!r:.60}.')
+        for key in ("online", "unfinished"):
+            if not isinstance(choices.get(key, False), bool):
+                raise InputError(f'"{key}" must be true or false.')
+        return prerequisites.check(record.get("steps"), **choices)  # type: ignore[arg-type]
     except InputError as error:
         raise InputError(f"{where}: {error}") from error
 
@@ -96,7 +102,9 @@ def _check_file(args: Namespace) -> None:
             log.warning(f"{args.queries} holds no queries.")
         for where, value in batch:
             try:
-                answer = check_record(prerequisites, value, where, args.task, args.online).to_dict()
+                answer = check_record(
+                    prerequisites, value, where, **{key: getattr(args, key) for key in _CHOICES}
+                ).to_dict()
             except InputError as error:
                 answer = {"mistakes": [], "error": str(error)}
             print(json.dumps(answer), flush=True)
@@ -105,11 +113,12 @@ def _check_file(args: Namespace) -> None:
 def run_check(args: Namespace) -> None:
     if bool(args.performance) == bool(args.queries):
         raise InputError("Give the steps that were done, each in quotes, or else --queries.")
+    check_budget(args.false_alarms)
     if args.queries:
         return _check_file(args)
     check_outputs(args)
     prerequisites = prerequisites_from(args)
-    mistakes = prerequisites.check(args.performance, args.task, args.online)
+    mistakes = prerequisites.check(args.performance, args.task, args.online, args.unfinished, args.false_alarms)
     if args.draw:
         draw_to(args.draw, prerequisites[mistakes.task], mistakes)
     print(json.dumps(mistakes.to_dict()) if args.json else mistakes)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Point', 'rows_by_branch', 'lanes_of', 'draw_prerequisites']
 
-# %% ../../nbs/7_front_ends/graph_plots.ipynb #27af2507
+# %% ../../nbs/7_front_ends/graph_plots.ipynb #fadd8103
 from itertools import count
 
 from matplotlib.axes import Axes
@@ -17,6 +17,7 @@ from ..foundations.errors import check_limit
 from .figure_files import ShownFigure
 from .lettering import label, set_fonts
 from ..methods.prerequisites.demonstrations import name_nodes
+from ..methods.prerequisites.graph_files import links
 from ..methods.prerequisites.mistakes import Mistakes
 from ..methods.prerequisites.step_graph import StepGraph, members
 
@@ -47,10 +48,11 @@ def lanes_of(graph: StepGraph, rows: list[int]) -> dict[int, int]:
             in_use.add(lanes[node])
     return lanes
 
-# %% ../../nbs/7_front_ends/graph_plots.ipynb #cc330fc2
+# %% ../../nbs/7_front_ends/graph_plots.ipynb #60a68d8b
 _GREY = "#475569"
 _COLOURS = {"order": "#c2410c", "skipped": "#7e22ce", "repeated": "#0369a1", "unknown": "#0f766e"}
-_WORDS = {"order": "out of order", "skipped": "skipped", "repeated": "repeated", "unknown": "unknown"}
+_COLOURS |= {"branch": "#0369a1", "undoing": "#be123c"}
+_WORDS = {"order": "out of order", "branch": "a second branch", "undoing": "undoes sound work"}
 _ROW_INCHES, _LANE_INCHES = 0.27, 0.2
 Point = tuple[int, int]  # a lane and a row
 
@@ -64,6 +66,14 @@ def _edge(axes: Axes, source: Point, target: Point, colour: str, confidence: flo
     axes.add_patch(PathPatch(curve, fill=False, color=colour, lw=1.6, alpha=alpha, zorder=1 + (colour != _GREY)))
 
 
+def _link(axes: Axes, source: Point, target: Point, word: str) -> None:
+    "A dotted arc on the left; a loop's has an arrow back up."
+    lower, upper = sorted((source, target), key=lambda point: -point[1])
+    bend = f"arc3,rad={-min(0.6, 1.1 / (lower[1] - upper[1]))}"
+    style = {"arrowstyle": "-|>" if word == "again" else "-", "connectionstyle": bend, "ls": ":", "color": _GREY}
+    axes.annotate("", upper, lower, arrowprops=style | {"shrinkA": 5, "shrinkB": 5, "lw": 1.2})
+
+
 def _nodes_done(graph: StepGraph, steps: tuple[str, ...]) -> list[str]:
     "The row of each step of a performance: its node, its last if it is one too many, or its own name if unknown."
     return [
@@ -75,11 +85,15 @@ def _nodes_done(graph: StepGraph, steps: tuple[str, ...]) -> list[str]:
 def _kinds(graph: StepGraph, mistakes: Mistakes, done: list[str]) -> dict[str, list[str]]:
     "The kinds of mistake at each row."
     kinds: dict[str, list[str]] = {}
-    never_done = [node for node in graph.steps if node not in done and node not in graph.optional]
     for mistake in mistakes:
-        row = never_done.pop(0) if mistake.index is None else done[mistake.index]
-        if mistake.kind not in kinds.setdefault(row, []):
-            kinds[row].append(mistake.kind)
+        if mistake.index is None:
+            nodes = [graph.steps[node] for node in graph.nodes_of[mistake.step]]
+            rows = [next((node for node in nodes if node not in done and node not in kinds), nodes[-1])]
+        else:
+            rows = [done[index] for index in (mistake.index, *mistake.others)]
+        for row in rows:
+            if mistake.kind not in kinds.setdefault(row, []):
+                kinds[row].append(mistake.kind)
     return kinds
 
 
@@ -104,6 +118,8 @@ def draw_prerequisites(
         is_broken = before in done and after in done and done.index(after) < done.index(before)
         colour = _COLOURS["order"] if is_broken else _GREY
         _edge(axes, points[before], points[after], colour, graph.confidence(before, after))
+    for source, target, word in links(graph):
+        _link(axes, points[source], points[target], word)
     for node, (lane, row) in points.items():
         own = kinds.get(node, [])
         colour = _COLOURS[own[0]] if own else _GREY
@@ -111,7 +127,7 @@ def draw_prerequisites(
         axes.plot(lane, row, "X" if "skipped" in own else "o", ms=8, mec=colour, mfc=inside, zorder=3)
         axes.plot([lane, width - 0.2], [row, row], ":", color="#cbd5e1", lw=0.8, zorder=0)
         places = ", ".join(str(at) for at, name in enumerate(done, 1) if name == node)
-        remarks = ", ".join(label(remark, 40) for remark in (*map(_WORDS.__getitem__, own), *graph.remarks(node)))
+        remarks = ", ".join(label(remark, 40) for remark in (*map(_WORDS.get, own, own), *graph.remarks(node)))
         text = (f"{label(places, 16)}. " if places else "") + label(node, 72) + (f"  ({remarks})" if remarks else "")
         axes.text(width, row, text, va="center", fontsize=9, color=colour if own else "black")
     axes.text(-0.4, -1.2, label(graph.task, 60), va="center", fontsize=11, weight="bold")

@@ -53,7 +53,7 @@ _BODY = f"""
 </form></section>
 """
 
-# %% ../../nbs/7_front_ends/server_page.ipynb #cae655c0
+# %% ../../nbs/7_front_ends/server_page.ipynb #2036c849
 _SCRIPT = """
 const $ = id => document.getElementById(id);
 const percent = chance => chance == null ? "" : ` (${Math.round(100 * chance)}%)`;
@@ -107,8 +107,10 @@ onSubmit("plan", async () => {
 
 onSubmit("check", async () => {
   const steps = $("done").value.split("\\n").map(line => line.trim()).filter(Boolean);
-  const {mistakes} = await ask("check", {steps});
-  return [mistakes.length ? list("ul", mistakes.map(mistake => mistake.reason)) : element("p", "No mistakes.")];
+  const {mistakes, judged, notes} = await ask("check", {steps});
+  const said = ({reason, remedy}) => reason + (remedy.length ? ` To put it right: ${remedy.join(" → ")}` : "");
+  const remarks = (judged && !mistakes.length ? ["No mistakes.", ...notes] : notes).map(note => element("p", note));
+  return mistakes.length ? [list("ul", mistakes.map(said)), ...remarks] : remarks;
 });
 
 onSubmit("follow", async () => {

@@ -73,7 +73,7 @@ def _refuse_files(query: Query, planner: Planner) -> None:
         if names_file(name) and name not in planner.vocabulary.index:
             raise InputError(f"{name!r} looks like a file, and the server opens none. Send its content as a data: URL.")
 
-# %% ../../nbs/7_front_ends/service.ipynb #15e74596
+# %% ../../nbs/7_front_ends/service.ipynb #2c3388ea
 _MOST_SESSIONS = 64
 _MOST_ROWS = 3600  # in one request
 
@@ -112,14 +112,10 @@ class Service:
         return plans.to_dict()
 
     def check(self, request: Json) -> Record:
-        "A line of `check --queries`, which may also have `online`."
+        "A line of `check --queries`."
         if not self.prerequisites:
             raise InputError("This model has no prerequisites. Serve it with --graph, or serve a task-graph.")
-        record = as_record(request, "The request")
-        online = record.pop("online", False)
-        if not isinstance(online, bool):
-            raise InputError('"online" must be true or false.')
-        return check_record(self.prerequisites, record, "The request", None, online).to_dict()
+        return check_record(self.prerequisites, request, "The request").to_dict()
 
     def follow(self, request: Json) -> Record:
         "A line of `follow --json` for each of `rows`, a second apart. If one is refused, none is taken."

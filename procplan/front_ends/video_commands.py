@@ -23,10 +23,10 @@ from ..inputs.pictures.extraction import check_distinct_names, files_at
 from ..methods.following.follower import Follower, following_graph
 from ..methods.following.segmenting import segment
 
-# %% ../../nbs/7_front_ends/video_commands.ipynb #13f70179
+# %% ../../nbs/7_front_ends/video_commands.ipynb #b47e2993
 def run_follow(args: Namespace) -> None:
     planner = saved_model(args)
-    follower = Follower(planner, args.task, args.next, args.top)
+    follower = Follower(planner, args.task, args.next, args.top, args.false_alarms)
     shown = None
     mistakes_shown = set()
     for report in follower.follow(args.file, args.feature_rate):

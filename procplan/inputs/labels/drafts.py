@@ -220,12 +220,13 @@ def _video_groups(drafts: list[Draft], path: Path) -> dict[str, str]:
             raise InputError(f"{draft.where}: the video '{draft.video}' has no group. Give every video one.")
     return groups
 
-# %% ../../../nbs/2_inputs/labels/drafts.ipynb #db4cbdaa
+# %% ../../../nbs/2_inputs/labels/drafts.ipynb #d23a3632
 _PER_SECOND = {"seconds": 1, "unstated": 1, "milliseconds": 1000, "minutes": 1 / 60}
 _MINUS_ONE = re.compile(r"[-−]1([.,]0*)?")
 
 
 _NO_MISTAKE = {"", "0", "0.0", "no", "n", "false", "none", "null", "nan", "n/a", "ok", "correct", "[]"}
+_CORRECTION = {"correction", "corrections"}
 _SKIPPED = {"skipped", "skip", "missing", "missingstep", "omitted"}
 
 
@@ -278,13 +279,13 @@ def _settle_units(drafts: list[Draft], path: Path, fps: float | None) -> None:
     if unstated:
         check_clock_times([time for time in _times(unstated) if not is_blank(time)], path)
 
-# %% ../../../nbs/2_inputs/labels/drafts.ipynb #723599e4
+# %% ../../../nbs/2_inputs/labels/drafts.ipynb #936474f1
 @dataclass(slots=True)
 class _Step:
     name: str
     start: float | None
     end: float | None
-    is_misplaced: bool
+    mark: str
 
 
 def _parsed(segment: Segment, commas: bool) -> _Step:
@@ -297,7 +298,7 @@ def _parsed(segment: Segment, commas: bool) -> _Step:
         raise InputError(
             f"{segment.where}: the step ends at {end:g}, before it starts at {start:g}. Correct the times."
         )
-    return _Step(clean_name(segment.name, "step", segment.where), start, end, _mark(segment) not in _NO_MISTAKE)
+    return _Step(clean_name(segment.name, "step", segment.where), start, end, _mark(segment))
 
 
 def _refuse_thousands(draft: Draft) -> None:
@@ -364,7 +365,7 @@ def _check_labelled_once(draft: Draft, steps: list[_Step]) -> None:
             "Keep one labelling of it."
         )
 
-# %% ../../../nbs/2_inputs/labels/drafts.ipynb #eadd5486
+# %% ../../../nbs/2_inputs/labels/drafts.ipynb #70960240
 BACKGROUND = {"sil", "background", "bg", "actionstart", "actionend"}
 
 
@@ -378,7 +379,9 @@ def _without_background(procedures: Sequence[Procedure], path: Path) -> tuple[Pr
         kept = [at for at, step in enumerate(p.steps) if step not in idle]
         spans = p.spans and tuple(p.spans[at] for at in kept)
         misplaced = tuple(new for new, old in enumerate(kept) if old in p.misplaced)
-        return replace(p, steps=tuple(p.steps[at] for at in kept), spans=spans, misplaced=misplaced)
+        corrections = tuple(new for new, old in enumerate(kept) if old in p.corrections)
+        steps = tuple(p.steps[at] for at in kept)
+        return replace(p, steps=steps, spans=spans, misplaced=misplaced, corrections=corrections)
 
     count = sum(step in idle for procedure in procedures for step in procedure.steps)
     log.warning(f"{path}: left out {count} background segment(s), named {listed(sorted(idle))}.")
@@ -431,7 +434,8 @@ def to_procedures(
             alias=None if draft.alias == draft.video else draft.alias,
             group=groups.get(draft.video),
             frames=draft.frames,
-            misplaced=tuple(at for at, step in enumerate(steps) if step.is_misplaced),
+            misplaced=tuple(at for at, step in enumerate(steps) if step.mark not in _NO_MISTAKE | _CORRECTION),
+            corrections=tuple(at for at, step in enumerate(steps) if step.mark in _CORRECTION),
             skipped=skipped(draft),
         )
         for draft, task, steps in zip(drafts, tasks, ordered, strict=True)

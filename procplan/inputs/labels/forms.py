@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['JSON', 'TEXT', 'SUFFIXES', 'Form', 'LabelFile', 'open_labels', 'visible', 'candidates', 'holds_labels', 'label_files']
 
-# %% ../../../nbs/2_inputs/labels/forms.ipynb #fb0aeb7b
+# %% ../../../nbs/2_inputs/labels/forms.ipynb #f9f7b7b5
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,6 +16,7 @@ from typing import Literal
 
 from ...foundations.errors import InputError, log
 from . import boris, elan, label_studio, via
+from .assembly101 import assembly_draft, is_assembly101
 from .chapters import chapter_draft, is_chapter_list
 from .columns import COLUMNS, Columns, field_key, listed
 from .drafts import Draft
@@ -28,7 +29,7 @@ from .tables import WORKBOOKS, Table, all_rows, first_rows, known_names, load_ta
 from .tiers import Labelling
 from .times import is_date
 
-# %% ../../../nbs/2_inputs/labels/forms.ipynb #23f395b9
+# %% ../../../nbs/2_inputs/labels/forms.ipynb #86791b89
 JSON = (".json", ".jsonl", ".ndjson", ".boris")
 TEXT = (".csv", ".tsv", ".tab", ".txt", ".srt", ".vtt")
 SUFFIXES = (*TEXT, *WORKBOOKS, *JSON, ".eaf")
@@ -96,6 +97,8 @@ def _open_text(path: Path, columns: Columns, default_video: str | None) -> Label
         return LabelFile(path, "export", lambda: via.read_via_csv(text, path))
     known = _header_names(columns)
     separator, rows = first_rows(text, path)
+    if is_assembly101(rows):
+        return _one_video(assembly_draft, text, path, columns, "Assembly101's labels")
     has_header = any(len({field_key(cell) for cell in cells} & known) > 1 for _, cells in rows)
     if has_header:
         return _open_table(load_table(path, known, text), columns, default_video)

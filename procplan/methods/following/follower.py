@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Report', 'following_graph', 'seconds_of', 'as_row', 'Follower']
 
-# %% ../../../nbs/4_methods/following/follower.ipynb #98d6dc45
+# %% ../../../nbs/4_methods/following/follower.ipynb #c9400f79
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
@@ -17,13 +17,14 @@ import numpy as np
 from ...core.endpoints import Step
 from ...core.plans import Plans, join_steps
 from ...core.queries import Query
-from ...foundations.errors import InputError, escape_controls
+from ...foundations.errors import InputError, escape_controls, log
 from ...foundations.plain_data import Record
 from ...inputs.streams import rows_of
 from ..constrained import prerequisites_of
 from .belief import Belief
 from ..prerequisites.keeping import keeps_graph
-from ..prerequisites.mistakes import Mistake, find_mistakes
+from ..prerequisites.mistakes import Mistake
+from ..prerequisites.prerequisites import check_budget
 from ..task_graph.chains import Path
 from ..task_graph.forecast import Forecast, next_steps
 from ..task_graph.next_step import NONE
@@ -58,7 +59,7 @@ class Report:
             line += f"; next {join_steps(best.shown)} ({best.probability:.0%})"
         return escape_controls(line + (f"; {len(self.mistakes)} mistake(s)" if self.mistakes else ""))
 
-# %% ../../../nbs/4_methods/following/follower.ipynb #789d723b
+# %% ../../../nbs/4_methods/following/follower.ipynb #d17afe7f
 _FORECAST_FROM = 32  # hypotheses
 _FORECAST_WIDTH = 6
 _NEAR_ITS_END = np.array([0.1, 0.4, 1.0, 0.6, 0.6])  # for each stage, the pause and the break
@@ -122,7 +123,10 @@ class Follower:
         task: str | None = None,  # By default it is worked out
         next: int = 3,  # How many steps to look ahead
         top: int = 3,  # How many plans
+        false_alarms: float = 0.02,  # The share of correct steps that may get an alarm
     ) -> None:
+        check_budget(false_alarms)
+        self.false_alarms = false_alarms
         Query(task=task, next=next, top=top)  # refuses a bad number
         self.graph = following_graph(planner)
         self.prerequisites = prerequisites_of(planner)
@@ -179,7 +183,10 @@ class Follower:
 def _mistakes(follower: Follower, task: str, path: Path) -> tuple[Mistake, ...]:
     if follower._checked[:2] != (task, path):
         steps = [follower.graph.tasks[task].steps[step] for step in path]
-        follower._checked = (task, path, tuple(find_mistakes(follower.prerequisites.rules(task), steps, online=True)))
+        found = follower.prerequisites.check(steps, task, online=True, false_alarms=follower.false_alarms)
+        if not found.is_judged and task != follower._checked[0]:
+            log.warning(found.notes[0])
+        follower._checked = (task, path, tuple(found))
     return follower._checked[2]
 
 

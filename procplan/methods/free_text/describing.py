@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PENALTY', 'SHARPNESS', 'step_scorer']
 
-# %% ../../../nbs/4_methods/free_text/describing.ipynb #5bbfaa1f
+# %% ../../../nbs/4_methods/free_text/describing.ipynb #229b1a0f
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -14,8 +14,9 @@ import numpy as np
 from ...core.data import Corpus, Window
 from ...foundations.embeddings import embed
 from ..discriminant import Linear
+from .task_text import sentence_model_for
 
-# %% ../../../nbs/4_methods/free_text/describing.ipynb #bee2668f
+# %% ../../../nbs/4_methods/free_text/describing.ipynb #fae0af42
 PENALTY = 3.0  # for observations of about unit length
 SHARPNESS = 20.0  # beta
 
@@ -31,14 +32,15 @@ def step_scorer(
     sentences: dict[str, list[str]] = defaultdict(list)
     for procedure in corpus.procedures:
         sentences[procedure.task] += procedure.steps
-    task_mean = {task: embed(own).mean(0) for task, own in sentences.items()}
+    encoder = sentence_model_for(step for procedure in corpus.procedures for step in procedure.steps)
+    task_mean = {task: embed(own, encoder).mean(0) for task, own in sentences.items()}
     mentions = defaultdict(list)
     for procedure in corpus.procedures:
-        for step, vector in zip(procedure.grouped, embed(procedure.steps), strict=True):
+        for step, vector in zip(procedure.grouped, embed(procedure.steps, encoder), strict=True):
             mentions[step].append(vector - task_mean[procedure.task])
     of_steps = np.array([np.mean(mentions[step], axis=0) for step in corpus.steps])  # (steps, text width)
 
-    targets = [embed([w.procedure.steps[w.first]])[0] - task_mean[w.task] for w in windows]
+    targets = [embed([w.procedure.steps[w.first]], encoder)[0] - task_mean[w.task] for w in windows]
     rows = observations.mean(1)  # (windows, width)
     length = float(np.linalg.norm(rows - rows.mean(0), axis=1).mean()) or 1.0
     head = Ridge(alpha=PENALTY).fit(rows / length, np.array(targets))

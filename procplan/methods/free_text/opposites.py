@@ -12,7 +12,7 @@ from functools import lru_cache
 
 import numpy as np
 
-# %% ../../../nbs/4_methods/free_text/opposites.ipynb #7e8baec2
+# %% ../../../nbs/4_methods/free_text/opposites.ipynb #896932f3
 _AXES = [
     ("open|uncover|unseal", "clos|shut|cover|seal"),
     ("rais|lift|(jack|pull|push|roll|turn|slid|mov) … up", "lower|(jack|pull|push|roll|turn|slid|mov) … down"),
@@ -35,6 +35,11 @@ _UNDONE_WITH_UN = "button clamp clip do fold hook install load lock mount pack p
 _AXES += [(verb, f"un{verb}") for verb in _UNDONE_WITH_UN.split()]
 
 
+_NEGATED = re.compile(
+    r"\W*(?:\w+ ){0,2}?(?:not|never|no|\w+n['’]t|dont|skip|skipped|omit|omitted|forgot|without)\b", re.IGNORECASE
+)
+
+
 def _pattern(side: str) -> re.Pattern[str]:
     ending = r"(?:e|e?s|\w?ed|\w?ing)?"  # clos(e), clos(es), stop(ped), clos(ing)
     up_to_four_words = rf"{ending}(?:\s+\w+){{0,4}}?\s+"
@@ -49,7 +54,8 @@ def _patterns() -> list[tuple[re.Pattern[str], re.Pattern[str]]]:
 @lru_cache(maxsize=50_000)
 def _sides(sentence: str) -> tuple[int, ...]:
     "For each axis 1, -1, or 0 where the sentence has neither side or both."
-    return tuple(bool(doing.search(sentence)) - bool(undoing.search(sentence)) for doing, undoing in _patterns())
+    sides = (bool(doing.search(sentence)) - bool(undoing.search(sentence)) for doing, undoing in _patterns())
+    return *sides, -1 if _NEGATED.match(sentence) else 1
 
 
 def are_opposite(first: Sequence[str], second: Sequence[str]) -> np.ndarray:  # (first, second)

@@ -13,12 +13,11 @@ import numpy as np
 
 from ...core.endpoints import Reading, Step
 from ...core.tasks import choose_task
-from ...foundations.embeddings import embed
 from ...foundations.matching import name_key
 from .opposites import are_opposite
 from .task_text import TaskText
 
-# %% ../../../nbs/4_methods/free_text/placing.ipynb #cd0f4b46
+# %% ../../../nbs/4_methods/free_text/placing.ipynb #32150e12
 SHARPNESS = 12.0  # of a weight, in the cosine
 MIN_SIMILARITY = 0.45  # below this cosine, a sentence is like no step
 _STEPS_IN_A_READING = 8
@@ -46,7 +45,7 @@ class TaskSteps:
 
     def similarities(self, sentence: str) -> np.ndarray:  # (sentences,)
         "The cosine with each of this task's sentences, and -1 for an opposite."
-        cosines = self.text.vectors @ embed([sentence])[0]
+        cosines = self.text.cosines([sentence])[:, 0]
         return np.where(are_opposite([sentence], self.text.sentences)[0], -1.0, cosines)
 
     def read(self, sentence: str) -> tuple[Reading, float]:
@@ -62,14 +61,14 @@ class TaskSteps:
     def likeliest(self, sentence: str) -> Step:
         return next(iter(self.read(sentence)[0]))
 
-# %% ../../../nbs/4_methods/free_text/placing.ipynb #1dd27dd3
+# %% ../../../nbs/4_methods/free_text/placing.ipynb #4f697db7
 def task_about(tasks: Mapping[str, TaskSteps], sentences: Sequence[str]) -> str:
     "The task that has all of some sentences as steps, or else the one that they are most like."
     with_all = [name for name, task in tasks.items() if all(sentence in task.steps for sentence in sentences)]
 
     def log_likelihood(name: str) -> float:
         text = tasks[name].text
-        weights = np.exp(SHARPNESS * (text.vectors @ embed(sentences).T))  # (sentences, given)
+        weights = np.exp(SHARPNESS * text.cosines(sentences))  # (sentences, given)
         return np.log(np.average(weights, axis=0, weights=text.counts)).sum()
 
     return choose_task(dict.fromkeys(with_all or tasks, ()), None, fit=log_likelihood)

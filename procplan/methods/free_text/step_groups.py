@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['StepGroups']
 
-# %% ../../../nbs/4_methods/free_text/step_groups.ipynb #4832300f
+# %% ../../../nbs/4_methods/free_text/step_groups.ipynb #9907c414
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,20 +16,20 @@ import numpy as np
 
 from ...core.data import Corpus, Procedure, StepTable, stable_hash
 from ...core.endpoints import Step, best_guess
-from ...foundations.embeddings import embed
+from ...foundations.embeddings import SENTENCE_MODEL, embed
 from ...foundations.errors import InputError, log
 from ...foundations.matching import Matcher
 from ...foundations.saved_format import State
 from .grouping import find_steps, nearest_sentences
 from .placing import MIN_SIMILARITY, TaskSteps, task_about
 from .repetition import is_closed, is_free_text
-from .task_text import TaskText
+from .task_text import MULTILINGUAL_MODEL, TaskText, sentence_model_for
 
-# %% ../../../nbs/4_methods/free_text/step_groups.ipynb #197776da
-def _task_steps(videos: Sequence[Sequence[str]], given: Mapping[str, Step], may_group: bool) -> TaskSteps:
+# %% ../../../nbs/4_methods/free_text/step_groups.ipynb #93f54a92
+def _task_steps(videos: Sequence[Sequence[str]], given: Mapping[str, Step], may_group: bool, encoder: str) -> TaskSteps:
     said = {sentence for video in videos for sentence in video}
     steps = {given[sentence] for sentence in said if sentence in given} | (set() if may_group else said - set(given))
-    text = TaskText.of(videos, others=(sentence for sentence, step in given.items() if step in steps))
+    text = TaskText.of(videos, others=(sentence for sentence, step in given.items() if step in steps), encoder=encoder)
     if not steps:
         return TaskSteps(text, find_steps(text))
 
@@ -54,8 +54,9 @@ def _fit(corpus: Corpus) -> dict[str, TaskSteps]:
         log.warning(
             f"The table lacks {len(left_out):,} sentence(s), such as '{left_out[0]}'. They go by their meaning."
         )
-    embed([sentence for _, sentence in said])  # all at once, under one progress bar
-    tasks = {task: _task_steps(videos[task], table.get(task, {}), may_group) for task in sorted(videos)}
+    encoder = sentence_model_for(sentence for _, sentence in said)
+    embed([sentence for _, sentence in said], encoder)  # all at once, under one progress bar
+    tasks = {task: _task_steps(videos[task], table.get(task, {}), may_group, encoder) for task in sorted(videos)}
     unused = [
         text for task, own in table.items() for text in own if task not in tasks or text not in tasks[task].step_of
     ]
@@ -63,7 +64,7 @@ def _fit(corpus: Corpus) -> dict[str, TaskSteps]:
         log.warning(f"{len(unused):,} row(s) of the table, such as '{unused[0]}', are of no step that training shows.")
     return tasks
 
-# %% ../../../nbs/4_methods/free_text/step_groups.ipynb #0c218c94
+# %% ../../../nbs/4_methods/free_text/step_groups.ipynb #fbde0b83
 class StepGroups:
     "Which step each sentence of each task is."
 
@@ -130,12 +131,16 @@ class StepGroups:
         pairs = zip(sentences, readings, strict=True)
         return task, [best_guess(reading) if cosine >= MIN_SIMILARITY else text for text, (reading, cosine) in pairs]
 
+    @property
+    def encoder(self) -> str:
+        return next(iter(self.tasks.values())).text.encoder
+
     @cached_property
     def task_matcher(self) -> Matcher:
         return Matcher(self.tasks, "task")
 
     def store(self, state: State) -> None:
-        state.facts |= {"is_free": self.is_free, "tasks": {}}
+        state.facts |= {"is_free": self.is_free, "multilingual": self.encoder == MULTILINGUAL_MODEL, "tasks": {}}
         for at, (name, task) in enumerate(self.tasks.items()):
             text = task.text
             state.facts["tasks"][name] = list(task.step_of.items())
@@ -147,9 +152,10 @@ class StepGroups:
         groups = cls()
         groups.is_free = bool(state.facts["is_free"])
         groups.tasks = {}
+        encoder = MULTILINGUAL_MODEL if state.facts.get("multilingual") else SENTENCE_MODEL
         for at, (name, rows) in enumerate(msgspec.convert(state.facts["tasks"], _Saved).items()):
             vectors, mentions, video_of = (state.arrays[f"{at}/{key}"] for key in ("vectors", "mentions", "video_of"))
-            text = TaskText([sentence for sentence, _ in rows], vectors.astype(np.float32), mentions, video_of)
+            text = TaskText([sentence for sentence, _ in rows], vectors.astype(np.float32), mentions, video_of, encoder)
             groups.tasks[name] = TaskSteps(text, [step for _, step in rows])
         return groups
 

@@ -13,11 +13,10 @@ import numpy as np
 
 from ...core.endpoints import Step, Text
 from ...core.plans import Plan
-from ...foundations.embeddings import embed
 from .placing import TaskSteps
 from .task_text import TaskText
 
-# %% ../../../nbs/4_methods/free_text/wording.ipynb #9c061191
+# %% ../../../nbs/4_methods/free_text/wording.ipynb #638c8643
 _SHARPNESS = 5.0
 _OFF_BY_ONE = 0.3
 _MOST_OFF = 2  # steps
@@ -25,7 +24,7 @@ _MOST_OFF = 2  # steps
 
 def _likeness(task: TaskSteps, end: Text) -> np.ndarray:  # (mentions,)
     if isinstance(end, str):
-        return np.exp(_SHARPNESS * (task.text.vectors @ embed([end])[0]))[task.text.mentions]
+        return np.exp(_SHARPNESS * task.text.cosines([end])[:, 0])[task.text.mentions]
     weights = np.array([end.get(step, 0.0) for step in task.steps])[task.numbers[task.text.mentions]] + 1e-300
     return weights / weights.mean()
 

@@ -183,7 +183,7 @@ def _in_words(groups: StepGroups, query: Query, plans: Plans, eyes: Perceiver | 
     plans[:] = [replace(_in_own_words(task, query, plan), task=name) for plan in found[: query.top]]
     return plans
 
-# %% ../../../nbs/4_methods/free_text/wrapper.ipynb #055282a2
+# %% ../../../nbs/4_methods/free_text/wrapper.ipynb #b5b3efd6
 SPARE_PLANS = 60
 
 
@@ -210,7 +210,7 @@ class FreeText(Wrapper):
     def respond(self, queries: Sequence[Query]) -> list[Plans]:
         if not (self.groups and self.groups.is_free):
             return super().respond(queries)
-        embed([sentence for query in queries for sentence in _sentences_in(query)])  # in batches
+        embed([sentence for query in queries for sentence in _sentences_in(query)], self.groups.encoder)  # in batches
         wider = [replace(query, top=max(query.top, SPARE_PLANS * _times_spare(query))) for query in queries]
         pairs = zip(queries, super().respond(wider), strict=True)
         return [_in_words(self.groups, query, plans, self.eyes) for query, plans in pairs]

@@ -17,7 +17,7 @@ from ...inputs.labels.columns import listed
 from .demonstrations import node_name
 from .step_graph import StepGraph
 
-# %% ../../../nbs/4_methods/prerequisites/binding.ipynb #057e3222
+# %% ../../../nbs/4_methods/prerequisites/binding.ipynb #50d80cf5
 def _task_by_steps(graph: StepGraph, vocabulary: Vocabulary) -> str | None:
     best, *tied = tasks_with_most(vocabulary.tasks, graph.nodes_of)
     shared = sum(map(bool, map(Matcher(graph.nodes_of).exact, vocabulary.tasks[best])))
@@ -49,6 +49,9 @@ def _respelled(graph: StepGraph, task: str, steps: Sequence[str], warn: bool) ->
         optional=[*map(names.__getitem__, graph.optional), *free],
         repeats=[*map(names.__getitem__, graph.repeats), *free],
         undone_by={names[node]: names[undoer] for node, undoer in graph.undone_by.items()},
+        loops=[[names[node] for node in loop] for loop in graph.loops],
+        either=[[[names[node] for node in branch] for branch in choice] for choice in graph.either],
+        together=[[names[node] for node in group] for group in graph.together],
     )
 
 

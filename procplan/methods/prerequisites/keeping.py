@@ -17,7 +17,7 @@ from ...core.rules import END, Rule
 from .prerequisites import Prerequisites
 from .progress import GraphRules, Progress
 
-# %% ../../../nbs/4_methods/prerequisites/keeping.ipynb #5af20c2e
+# %% ../../../nbs/4_methods/prerequisites/keeping.ipynb #1a8d60a3
 MOST_WAYS = 8
 
 
@@ -42,7 +42,7 @@ class KeepsGraph(Rule[Standing]):
     def forbids_nothing(self) -> bool:
         "If every step may be repeated, any of them may be a repeat of one in an unknown past."
         is_past_unknown = not self.knows_past and not any(way.ahead for way in self.first.ways)
-        all_repeat = self.rules.repeats == self.rules.everything and not self.rules.undoable
+        all_repeat = self.rules.repeats == self.rules.everything and not self.rules.undoable | self.rules.in_branches
         return all_repeat and (is_past_unknown or not any(self.rules.graph.parents))
 
     def take(self, state: Standing, step: Step) -> Standing | None:
@@ -77,9 +77,10 @@ class KeepsGraph(Rule[Standing]):
 
 def _steps_to(rules: GraphRules, progress: Progress, goal: int) -> float:
     "The fewest steps that end with the goal's node."
-    if 1 << goal & progress.behind & ~(rules.may_redo(progress) | rules.undoable):
+    may_be_ahead_again = rules.loops or rules.takes_back
+    if 1 << goal & progress.behind & ~(rules.may_redo(progress) | rules.undoable) and not may_be_ahead_again:
         return math.inf
-    lacking = (progress.owed | (rules.needs[goal] & progress.ahead)) & ~progress.behind
+    lacking = (progress.owed | (rules.needs[goal] & progress.ahead)) & ~progress.behind & ~rules.in_branches
     return (lacking | 1 << goal).bit_count()
 
 # %% ../../../nbs/4_methods/prerequisites/keeping.ipynb #19f56b61

@@ -24,7 +24,7 @@ from ...planning.decode import decode_lengths
 from ...planning.mixtures import Listed
 from ...planning.step_models import StepModel
 
-# %% ../../../nbs/4_methods/prerequisites/routes.ipynb #3902bfe8
+# %% ../../../nbs/4_methods/prerequisites/routes.ipynb #2db14a42
 def _listed(graph: StepGraph, mask: Mask) -> str:
     return ", ".join(f"'{node}'" for node in graph.named(mask))
 
@@ -36,6 +36,20 @@ def _typical(graph: StepGraph) -> Mask:
     belongs = graph.tally.belongs  # (recordings, nodes)
     typical = belongs[(belongs @ (belongs.mean(0) - 0.5)).argmax()]
     return graph.mask(graph.tally.nodes[number] for number in np.flatnonzero(typical))
+
+
+def _with_branches_chosen(rules: GraphRules, progress: Progress, query: TextQuery) -> Progress:
+    graph = rules.graph
+    asked_for = graph.mask_of_steps((*query.required, str(query.goal)))
+    forbidden = rules.everything & ~graph.mask_of_steps(query.permitted(graph.nodes_of))
+    typical = _typical(graph)
+    for choice in graph.either:
+        branches = [graph.mask(branch) for branch in choice]
+        if not any(branch & progress.behind for branch in branches):
+            chosen = max(branches, key=lambda own: (bool(own & asked_for), not own & forbidden, bool(own & typical)))
+            others = sum(branches) & ~chosen
+            progress = progress._replace(assumed=progress.assumed | others, owed=progress.owed & ~others)
+    return progress
 
 
 def _usual(rules: GraphRules, progress: Progress, goal: int | None) -> tuple[Mask, Mask]:
@@ -172,7 +186,7 @@ class Precedence(StepModel[Left]):
     def keys(self, states: Left, rows: np.ndarray, steps: np.ndarray) -> np.ndarray:
         return np.zeros(len(rows), int)  # the route's own state says what is left
 
-# %% ../../../nbs/4_methods/prerequisites/routes.ipynb #aaaafe8d
+# %% ../../../nbs/4_methods/prerequisites/routes.ipynb #665bb0a7
 def _after_facts(rules: GraphRules, query: TextQuery) -> Progress:
     "A history may be only the latest part of what was done, so it begins as a start does."
     progress = first_progress(rules, query)
@@ -199,13 +213,15 @@ def _check_length(query: TextQuery, length: int) -> None:
 
 
 def _route(rules: GraphRules, query: TextQuery) -> Route:
-    progress = _after_facts(rules, query)
+    progress = _with_branches_chosen(rules, _after_facts(rules, query), query)
     goal = None if query.goal == OPEN else rules.graph.nodes_of[str(query.goal)][-1]
     wanted = _wanted(rules, progress, query, goal)
     at_the_end = 0 if goal is None else 1 << goal
     is_reached = query.done[-1:] == (query.goal,) and not wanted & ~progress.owed
     if is_reached or wanted == at_the_end:
         at_the_end = 0  # all that is left is to make good what was skipped
+    elif goal is not None and at_the_end & progress.behind & ~rules.ready_for(progress, goal).behind:
+        pass  # it begins another round
     elif at_the_end & (progress.owed | (progress.behind & ~rules.may_redo(progress))):
         raise InputError(f"The goal '{query.goal}' has to be done before then, and the graph doesn't repeat it.")
     return Route(rules, Place(len(query.opening), progress, wanted | at_the_end), at_the_end)

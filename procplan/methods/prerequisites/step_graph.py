@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['Mask', 'mask_of', 'members', 'column_masks', 'parents_and_ancestors', 'in_order', 'StepGraph']
 
-# %% ../../../nbs/4_methods/prerequisites/step_graph.ipynb #49114c53
+# %% ../../../nbs/4_methods/prerequisites/step_graph.ipynb #aab3cbae
 import heapq
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -75,7 +75,7 @@ def in_order(nodes: Sequence[Node], edges: Iterable[tuple[Node, Node]], where: s
         sorter.done(order[-1])
     return [nodes[at] for at in order]
 
-# %% ../../../nbs/4_methods/prerequisites/step_graph.ipynb #1c086e6b
+# %% ../../../nbs/4_methods/prerequisites/step_graph.ipynb #d54b57a3
 class StepGraph:
     "What must come before what in one task."
 
@@ -88,12 +88,19 @@ class StepGraph:
         repeats: Iterable[Node] = (),
         undone_by: Mapping[Node, Node] | None = None,
         tally: Tally | None = None,
+        *,
+        loops: Iterable[Iterable[Node]] = (),
+        either: Iterable[Iterable[Iterable[Node]]] = (),  # Each choice has branches, and each branch has nodes
+        together: Iterable[Iterable[Node]] = (),
     ) -> None:
         self.task = task
         self.tally = tally
+        self.loops = [list(loop) for loop in loops]
+        self.either = [[list(branch) for branch in choice] for choice in either]
+        self.together = [list(group) for group in together]
         times = _times_of_each_step(steps)
         edges = [*edges, *(pair for nodes in times.values() for pair in pairwise(nodes))]
-        self.steps = in_order(steps, edges, f"The graph of '{task}'")
+        self.steps = in_order(steps, edges := _shared(edges, self.together), f"The graph of '{task}'")
         self.number = {node: at for at, node in enumerate(self.steps)}
         self.optional = sorted(set(optional), key=self.number.__getitem__)
         self.repeats = sorted(set(repeats), key=self.number.__getitem__)
@@ -134,6 +141,21 @@ class StepGraph:
         "How sure it is that one step comes before another."
         return self.tally.order(before, after).confidence if self.tally else 1.0
 
+    @property
+    def takes_back(self) -> dict[Node, list[Node]]:
+        "The undoers that are no part of the work, each with the nodes that it undoes."
+        mere_undoers = set(self.optional) - set(self.repeats)
+        found: dict[Node, list[Node]] = {}
+        for node, undoer in self.undone_by.items():
+            if undoer in mere_undoers:
+                found.setdefault(undoer, []).append(node)
+        return found
+
+    def rivals(self, node: Node) -> list[Node]:
+        "The nodes of the branches that this one rules out."
+        choices = [choice for choice in self.either if any(node in branch for branch in choice)]
+        return [other for choice in choices for branch in choice if node not in branch for other in branch]
+
     def because(self, before: Node, after: Node) -> str:
         "Why one step comes before another."
         if self.tally is None:
@@ -148,12 +170,20 @@ class StepGraph:
             "repeats": node in self.repeats,
             f"undone by {self.undone_by.get(node)}": node in self.undone_by,
         }
+        companions = {
+            "in a loop with": [other for loop in self.loops if node in loop for other in loop],
+            "instead of": self.rivals(node),
+            "together with": [other for group in self.together if node in group for other in group],
+        }
+        for relation, nodes in companions.items():
+            others = [other for other in nodes if other != node]
+            holds[f"{relation} {' and '.join(others)}"] = bool(others)
         return [remark for remark in holds if holds[remark]]
 
     def __repr__(self) -> str:
         return "\n".join(map(escape_controls, _lines(self)))
 
-# %% ../../../nbs/4_methods/prerequisites/step_graph.ipynb #80779ee3
+# %% ../../../nbs/4_methods/prerequisites/step_graph.ipynb #663b9a51
 def _times_of_each_step(nodes: Sequence[Node]) -> dict[Step, list[Node]]:
     "Each step's nodes, from its first time on."
     listed = set(nodes)
@@ -162,6 +192,17 @@ def _times_of_each_step(nodes: Sequence[Node]) -> dict[Step, list[Node]]:
         step, _ = split_node(node)
         times.setdefault(step if step in listed else node, []).append(node)
     return times
+
+
+def _shared(edges: Iterable[tuple[Node, Node]], together: Iterable[list[Node]]) -> list[tuple[Node, Node]]:
+    "Each edge, for all the steps that are done together with its ends."
+    group_of = {node: group for group in together for node in group}
+    shared = []
+    for before, after in edges:
+        if before != after and after in group_of.get(before, ()):
+            raise InputError(f"'{before}' can't be both before '{after}' and together with it. Remove one of the two.")
+        shared += product(group_of.get(before, [before]), group_of.get(after, [after]))
+    return shared
 
 
 def _lines(graph: StepGraph) -> Iterator[str]:

@@ -5,11 +5,13 @@
 # %% auto #0
 __all__ = ['Pattern', 'endpoint_patterns', 'TaskGraphConfig', 'TaskGraph']
 
-# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #f9ea60c7
+# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #346284fb
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import KW_ONLY, dataclass, replace
+
+import msgspec
 
 from ...core.data import IMAGE_MODEL, Corpus
 from ...core.endpoints import Step
@@ -23,9 +25,10 @@ from ...foundations.progress import progress
 from ...foundations.saved_format import State
 from ...foundations.settings import within
 from ..frame_reader import FrameReader, learn_reader
+from ..prerequisites.budget import Scale
 from ..prerequisites.demonstrations import Demonstration
 from ..prerequisites.keeping import WAY_OUT, KeepsGraph, keeps_graph, why_backwards
-from ..prerequisites.prerequisites import Prerequisites
+from ..prerequisites.prerequisites import FALSE_ALARMS, Prerequisites
 from ..prerequisites.progress import GraphRules
 from ..prerequisites.routes import route_distribution
 from .analogy import Analogy
@@ -54,7 +57,7 @@ def endpoint_patterns(
     patterns[wait_then_jump] += 1  # so that there is always an answer
     return [(pattern, count / (len(alike) + 2)) for pattern, count in patterns.most_common()]
 
-# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #9d6f3f7c
+# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #3303e37d
 @dataclass(frozen=True)
 class TaskGraphConfig(GraphConfig):
     "The settings of the counts, whether plans keep the learned prerequisites, and how videos are read."
@@ -63,6 +66,7 @@ class TaskGraphConfig(GraphConfig):
     prerequisites: bool = True
     looks: float = within(4.0, 0.01)  # in following: the independent looks that a typical step's seconds amount to
     misread: float = within(0.05, 1e-6, 1)  # and the share of each second's reading that is doubted
+    false_alarms: float = within(FALSE_ALARMS, 1e-4, 0.999)  # the budget under which the job `mistakes` is scored
     encoder: str = IMAGE_MODEL  # turns pixels into features, unless the corpus names an encoder
 
 
@@ -71,7 +75,7 @@ class TaskGraph(CountingPlanner):
 
     name = "task-graph"
     Config = TaskGraphConfig
-    adjustable = ("noise", "prerequisites", "looks", "misread")
+    adjustable = ("noise", "prerequisites", "looks", "misread", "false_alarms")
     abilities = frozenset(
         {"done", "include", "avoid", "uncertain", "no horizon", "open ends", "history", "next", "steps"}
     )
@@ -226,7 +230,7 @@ def _guess(planner: TaskGraph, query: TextQuery) -> Distribution:
     guesses.no_real_plan = "Training showed nothing like this."
     return guesses
 
-# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #e37fa849
+# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #439dd52d
 def _store_fitted(planner: TaskGraph, state: State) -> None:
     if not planner.prerequisites:
         return
@@ -235,6 +239,8 @@ def _store_fitted(planner: TaskGraph, state: State) -> None:
             planner.prerequisites.rules(name)
             state.arrays[f"edges/{at}"] = planner.prerequisites.edges[name]
             state.arrays[f"next step/{at}"] = planner.anticipator.model(name).weights
+    for name, scale in planner.prerequisites.calibrate().items():
+        state.nest(f"scale of {name}", State(arrays=scale._asdict()))
     # Saving downloads nothing, and a corpus may have nothing to draw an analogy from.
     if len(planner.tasks) > 1 and (planner.analogy.saved or cached_files(SENTENCE_MODEL)):
         with suppress(InputError):
@@ -248,12 +254,14 @@ def _restore_fitted(planner: TaskGraph, state: State) -> None:
         if f"edges/{at}" in state.arrays:
             planner.prerequisites.edges[name] = state.arrays[f"edges/{at}"]
             planner.anticipator.saved[name] = state.arrays[f"next step/{at}"].reshape(5 * len(task.steps) + 1, -1)
+    for name in filter(lambda name: name.startswith("scale of "), state.facts):
+        planner.prerequisites.scales[name.removeprefix("scale of ")] = Scale(**state.part(name).arrays)
     planner.analogy.saved = state.part("analogy").arrays if "analogy" in state.facts else {}
 
 
 def _store_marks(prerequisites: Prerequisites, state: State) -> None:
     state.facts["marks"] = {
-        task: [[at, own.misplaced, own.skipped] for at, own in enumerate(all_own) if own.misplaced or own.skipped]
+        task: [[at, *own[1:]] for at, own in enumerate(all_own) if own != Demonstration(own.steps)]
         for task, all_own in prerequisites.demonstrations.items()
     }
 
@@ -265,7 +273,7 @@ def _stored_prerequisites(planner: TaskGraph, state: State) -> Prerequisites:
     demonstrations = {}
     for name, task in planner.tasks.items():
         own = [Demonstration(tuple(task.steps[number] for number in sequence)) for sequence in task.sequences]
-        for at, misplaced, skipped in marks.get(name, ()):
-            own[at] = Demonstration(own[at].steps, tuple(misplaced), tuple(skipped))
+        for at, *facts in marks.get(name, ()):
+            own[at] = msgspec.convert([own[at].steps, *facts], Demonstration)
         demonstrations[name] = own
     return Prerequisites().fit(demonstrations)

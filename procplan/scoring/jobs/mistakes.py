@@ -5,11 +5,11 @@
 # %% auto #0
 __all__ = ['MISTAKE_METRICS', 'Detect', 'Findings', 'Marks', 'graphs_of', 'MistakeJob']
 
-# %% ../../../nbs/5_scoring/jobs/mistakes.ipynb #551cfe0d
+# %% ../../../nbs/5_scoring/jobs/mistakes.ipynb #df12b685
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from numbers import Integral
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ...core.models import Model
 from ...foundations.errors import InputError
 from ...foundations.plain_data import Record
 from ...methods.constrained import prerequisites_of
-from ...methods.prerequisites.prerequisites import Prerequisites
+from ...methods.prerequisites.prerequisites import FALSE_ALARMS, Prerequisites
 from ...planning.planners import Planner
 from .job import CountedJob, known_task
 
@@ -71,12 +71,16 @@ def _figures(means: np.ndarray) -> np.ndarray:
 
 MISTAKE_METRICS = Metrics(("f1", "mean_f1", "caught", "false_alarms", "skipped_f1"), _counts, _figures)
 
-# %% ../../../nbs/5_scoring/jobs/mistakes.ipynb #00aa00f7
+# %% ../../../nbs/5_scoring/jobs/mistakes.ipynb #f3c9daf7
 Detect = Callable[[Sequence[Step], str | None, bool], Iterable[int | Step]]
 
 
-def _by_graph(graphs: Prerequisites, steps: Sequence[Step], task: str | None, online: bool) -> list[int | Step]:
-    return [own.step if own.index is None else own.index for own in graphs.check(steps, task, online)]
+def _by_graph(
+    graphs: Prerequisites, budget: float, steps: Sequence[Step], task: str | None, online: bool
+) -> Iterator[int | Step]:
+    "An alarm counts for every step that it names."
+    for mistake in graphs.check(steps, task, online, false_alarms=budget):
+        yield from (mistake.step if mistake.index is None else mistake.index, *mistake.others)
 
 
 def graphs_of(model: Model, job: str) -> Prerequisites:
@@ -115,5 +119,6 @@ class MistakeJob(CountedJob):
     def outcomes(self, model: Model, corpus: Corpus, task: bool) -> Iterator[Outcome]:
         if not any(p.misplaced or p.skipped for p in corpus.procedures):
             raise InputError(f"No step of the {corpus.part} part of {corpus.name} is marked as a mistake.")
-        detect = self.own_call(model, "mistakes") or partial(_by_graph, graphs_of(model, self.name))
+        budget = cast(float, model.all_settings().get("false_alarms", FALSE_ALARMS))
+        detect = self.own_call(model, "mistakes") or partial(_by_graph, graphs_of(model, self.name), budget)
         return (_outcome(detect, p, known_task(model, p, task), corpus.protocol.alarms) for p in corpus.procedures)
