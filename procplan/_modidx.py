@@ -3563,8 +3563,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                   'procplan/methods/prerequisites/budget.py'),
                                                        'procplan.methods.prerequisites.budget._Example': ( '4_methods/prerequisites/budget.html#_example',
                                                                                                            'procplan/methods/prerequisites/budget.py'),
-                                                       'procplan.methods.prerequisites.budget._leaps': ( '4_methods/prerequisites/budget.html#_leaps',
-                                                                                                         'procplan/methods/prerequisites/budget.py'),
                                                        'procplan.methods.prerequisites.budget._presumed_sound': ( '4_methods/prerequisites/budget.html#_presumed_sound',
                                                                                                                   'procplan/methods/prerequisites/budget.py'),
                                                        'procplan.methods.prerequisites.budget._scale': ( '4_methods/prerequisites/budget.html#_scale',

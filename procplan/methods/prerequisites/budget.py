@@ -73,19 +73,16 @@ def held_out(tasks: Mapping[str, Sequence[Demonstration]], learn: Learn) -> Iter
             if steps >= _ENOUGH_STEPS:
                 return
 
-# %% ../../../nbs/4_methods/prerequisites/budget.ipynb #36b14343
-_LEAP = 3
-_LEAPS_IN_SOUND_WORK = 0.02
-
-
-def _leaps(work: Work) -> int:
-    return sum(len(doubts.passed) + len(doubts.overtook) >= _LEAP for doubts in work.doubts)
+# %% ../../../nbs/4_methods/prerequisites/budget.ipynb #4f7cba54
+_LEAP = math.log1p(7)  # as a clue: three orders that ten recordings each attest
+_LEAPS_IN_SOUND_WORK = 0.008
 
 
 def _presumed_sound(recordings: Sequence[HeldOut]) -> list[HeldOut]:
-    steps = sum(len(own.steps) for own, _ in recordings)
-    has_careless = sum(_leaps(work) for _, work in recordings) > _LEAPS_IN_SOUND_WORK * steps
-    return [(own, work) for own, work in recordings if not (has_careless and _leaps(work))]
+    is_leap = [clues_of(work, at, "whole").order >= _LEAP for own, work in recordings for at in range(len(own.steps))]
+    if sum(is_leap) < max(20, _LEAPS_IN_SOUND_WORK * len(is_leap)):
+        return list(recordings)
+    return [(own, work) for own, work in recordings if all(len(d.passed) + len(d.overtook) < 3 for d in work.doubts)]
 
 
 class _Example(NamedTuple):
