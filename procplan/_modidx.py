@@ -523,6 +523,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                   'procplan/experiments/study_alarms.py'),
                                                    'procplan.experiments.study_alarms._by_confidence': ( '6_experiments/study_alarms.html#_by_confidence',
                                                                                                          'procplan/experiments/study_alarms.py'),
+                                                   'procplan.experiments.study_alarms._in_faultless': ( '6_experiments/study_alarms.html#_in_faultless',
+                                                                                                        'procplan/experiments/study_alarms.py'),
                                                    'procplan.experiments.study_alarms.budgets': ( '6_experiments/study_alarms.html#budgets',
                                                                                                   'procplan/experiments/study_alarms.py')},
             'procplan.experiments.study_corpora': { 'procplan.experiments.study_corpora.ceiling': ( '6_experiments/study_corpora.html#ceiling',

@@ -16,10 +16,9 @@ from ..scoring.result_files import Row
 import numpy as np
 
 from ..core.data import Corpus
-from ..inputs.real_sets import only
 from ..scoring.jobs.job import Asked, job_named
 
-# %% ../../nbs/6_experiments/study_alarms.ipynb #3b042107
+# %% ../../nbs/6_experiments/study_alarms.ipynb #c422b54b
 BUDGETS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
 
 
@@ -41,6 +40,16 @@ def _by_confidence(alarms: Sequence[tuple[float, bool]]) -> Iterator[Row]:
         }
 
 
+def _in_faultless(planner: TaskGraph, test: Corpus) -> tuple[int, int]:
+    "Of the steps of the recordings with no mark, those that get an alarm, and all."
+    faultless = [p for p in test.procedures if not (p.misplaced or p.skipped)]
+    online, budget = test.protocol.alarms != "whole", planner.config.false_alarms
+    found = (
+        own for p in faultless for own in planner.prerequisites.check(p.steps, p.task, online, false_alarms=budget)
+    )
+    return sum(1 + len(own.others) for own in found if own.index is not None), sum(len(p.steps) for p in faultless)
+
+
 @each(source=("captaincook4d-21", "assembly101"), marks=("hidden", "used"))
 def budgets(lab: Lab, source: str, marks: str) -> Iterator[Row]:
     job = job_named("mistakes")
@@ -48,15 +57,9 @@ def budgets(lab: Lab, source: str, marks: str) -> Iterator[Row]:
     labels = {"corpus": source, "marks": marks}
     for budget in lab.some(BUDGETS):
         scores = job.pooled([job.evaluate(own.adjust(false_alarms=budget), test, Asked()) for own, test in fitted])
-        of_sound_work = [
-            1 + len(mistake.others)
-            for planner, test in fitted
-            for p in only(test, lambda p: not (p.misplaced or p.skipped)).procedures
-            for mistake in planner.prerequisites.check(p.steps, p.task, test.protocol.alarms != "whole", False, budget)
-        ]
-        steps = sum(len(p.steps) for _, test in fitted for p in test.procedures if not (p.misplaced or p.skipped))
+        faultless = np.sum([_in_faultless(planner, test) for planner, test in fitted], axis=0)
         figures = {name: scores.figures[name] for name in ("caught", "false_alarms")}
-        yield labels | {"budget": 100 * budget, "in_faultless": 100 * sum(of_sound_work) / max(steps, 1)} | figures
+        yield labels | {"budget": 100 * budget, "in_faultless": 100 * faultless[0] / max(faultless[1], 1)} | figures
     yield from (labels | band for band in _by_confidence([own for pair in fitted for own in _alarms(*pair)]))
 
 

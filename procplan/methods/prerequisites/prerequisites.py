@@ -195,7 +195,7 @@ class Prerequisites:
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self)) or "<Prerequisites, not fitted>"
 
-# %% ../../../nbs/4_methods/prerequisites/prerequisites.ipynb #d57dff3e
+# %% ../../../nbs/4_methods/prerequisites/prerequisites.ipynb #a510c062
 def _learn(
     task: str, demonstrations: Sequence[Demonstration], prior: GraphPrior, saved_edges: np.ndarray | None = None
 ) -> tuple[Knowledge, np.ndarray]:
@@ -212,7 +212,7 @@ def _learn(
 
 
 def check_budget(false_alarms: object) -> None:
-    if isinstance(false_alarms, bool) or not isinstance(false_alarms, Real) or not 0 < false_alarms < 1:
+    if isinstance(false_alarms, bool) or not isinstance(false_alarms, Real) or not 0 < float(false_alarms) < 1:
         raise InputError(
             f"The share of false alarms must be above 0 and below 1, such as 0.05, not {false_alarms!r:.30}."
         )

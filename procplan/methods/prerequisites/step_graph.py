@@ -183,7 +183,7 @@ class StepGraph:
     def __repr__(self) -> str:
         return "\n".join(map(escape_controls, _lines(self)))
 
-# %% ../../../nbs/4_methods/prerequisites/step_graph.ipynb #663b9a51
+# %% ../../../nbs/4_methods/prerequisites/step_graph.ipynb #63db3623
 def _times_of_each_step(nodes: Sequence[Node]) -> dict[Step, list[Node]]:
     "Each step's nodes, from its first time on."
     listed = set(nodes)
@@ -197,7 +197,7 @@ def _times_of_each_step(nodes: Sequence[Node]) -> dict[Step, list[Node]]:
 def _shared(edges: Iterable[tuple[Node, Node]], together: Iterable[list[Node]]) -> list[tuple[Node, Node]]:
     "Each edge, for all the steps that are done together with its ends."
     group_of = {node: group for group in together for node in group}
-    shared = []
+    shared: list[tuple[Node, Node]] = []
     for before, after in edges:
         if before != after and after in group_of.get(before, ()):
             raise InputError(f"'{before}' can't be both before '{after}' and together with it. Remove one of the two.")
