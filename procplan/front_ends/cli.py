@@ -240,7 +240,7 @@ def _benchmark_flags(parser: ArgumentParser) -> None:
     _method_flags(parser)
     _data_flags(parser, several=True)
 
-# %% ../../nbs/7_front_ends/cli.ipynb #217aad0d
+# %% ../../nbs/7_front_ends/cli.ipynb #64749311
 _HOMES = (commands, graph_commands, plan_command, scoring_commands, steps_command, video_commands)  # of each `run_`
 _WRITERS = ("plan", "graph", "check", "segment", "train", "evaluate", "benchmark", "steps", "features")
 
@@ -287,6 +287,8 @@ def build_parser() -> ArgumentParser:
     )
     add("--host", default="127.0.0.1", help="default: this machine alone. There is no password")
     add("--port", type=_whole, default=8000, help="default: 8000; 0 for any that is free")
+    add("--allow-host", action="append", default=[], metavar="NAME", help="answer to this name too, such as a proxy's")
+    add("--allow-origin", action="append", default=[], metavar="URL", help="let the pages of this site call it")
 
     command("train", "Fit a method and save it.", _train_flags, json=False)
     command("evaluate", "Score a model on the test split.", _evaluate_flags)

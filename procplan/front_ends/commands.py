@@ -54,7 +54,7 @@ def run_study(args: Namespace) -> None:
     check_writable(args.out)
     say(f"{len(run(args.name, args.out, args.only))} rows are in {args.out / args.name}.jsonl.")
 
-# %% ../../nbs/7_front_ends/commands.ipynb #f1e3bfcd
+# %% ../../nbs/7_front_ends/commands.ipynb #25d91019
 def run_windows(args: Namespace) -> None:
     corpus = corpus_of(args)
     windows = scored_part(corpus, args.split).observed_windows(args.horizon)
@@ -110,7 +110,7 @@ def run_serve(args: Namespace) -> None:
     require("uvicorn", "starlette uvicorn", "serve")
     from procplan.front_ends.server import serve
 
-    serve(require_planner(saved_model(args)), args.host, args.port)
+    serve(require_planner(saved_model(args)), args.host, args.port, args.allow_host, args.allow_origin)
 
 
 def run_demo(args: Namespace) -> None:

@@ -53,7 +53,7 @@ _BODY = f"""
 </form></section>
 """
 
-# %% ../../nbs/7_front_ends/server_page.ipynb #2036c849
+# %% ../../nbs/7_front_ends/server_page.ipynb #fae0960b
 _SCRIPT = """
 const $ = id => document.getElementById(id);
 const percent = chance => chance == null ? "" : ` (${Math.round(100 * chance)}%)`;
@@ -76,7 +76,6 @@ const asUrl = file => new Promise((resolve, reject) => {
 async function ask(path, request) {
   const body = JSON.stringify({task: $("task").value || null, ...request});
   const response = await fetch(path, {method: "POST", headers: {"Content-Type": "application/json"}, body});
-  if (response.status === 413) throw new Error("That is too large. Send smaller photos, or fewer.");
   const answer = await response.json();
   if (answer.error) throw new Error(answer.error);
   return answer;

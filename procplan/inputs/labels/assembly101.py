@@ -13,7 +13,7 @@ from ...foundations.errors import InputError
 from .drafts import Draft, Segment
 from .tables import TextRows, all_rows, first_rows
 
-# %% ../../../nbs/2_inputs/labels/assembly101.ipynb #2f8ced61
+# %% ../../../nbs/2_inputs/labels/assembly101.ipynb #90d45b20
 UNDOING = "detach"  # the verb for taking a part off
 _HEADER = ["start", "end", "verb", "this", "that", "label"]
 _LABELS = ("correct", "mistake", "correction")
@@ -21,17 +21,17 @@ NameStep = Callable[[str, str, str], str]
 
 
 def _fits(cells: Sequence[str]) -> bool:
-    return len(cells) >= len(_HEADER) and cells[0].strip().isdigit() and cells[5].strip().lower() in _LABELS
+    return len(cells) >= len(_HEADER) and cells[5].strip().lower() in _LABELS
 
 
 def is_assembly101(rows: TextRows) -> bool:
     "Whether a file's first rows have this form, and no header of another."
-    fitting = [
-        at for at, (_, cells) in enumerate(rows) if _fits(cells) and cells[2].strip().lower() in ("attach", UNDOING)
-    ]
-    return bool(fitting) and all(
-        len(list(filter(None, cells))) == 1 or _is_header(cells) for _, cells in rows[: fitting[0]]
-    )
+    first, *_ = [cells for _, cells in rows if not _is_title(cells) and not _is_header(cells)] or [[]]
+    return _fits(first) and any(_fits(cells) and cells[2].strip().lower() in ("attach", UNDOING) for _, cells in rows)
+
+
+def _is_title(cells: Sequence[str]) -> bool:
+    return len(list(filter(None, cells))) == 1
 
 
 def _is_header(cells: Sequence[str]) -> bool:
@@ -47,10 +47,9 @@ def assembly_draft(text: str, path: Path, name_step: NameStep = both_parts) -> D
     draft = Draft(str(path), path.stem, "build a toy", unit="frames", fps=30)
     for line, cells in all_rows(text, first_rows(text, path)[0], path):
         where = f"{path}, line {line}"
-        is_title = not draft.steps and len(list(filter(None, cells))) == 1
         if _fits(cells):
             start, end, verb, this, that, label = (cell.strip().lower() for cell in cells[: len(_HEADER)])
             draft.steps.append(Segment(where, name_step(verb, this, that), start, end, mistake=label))
-        elif not is_title and not _is_header(cells):
+        elif draft.steps or not (_is_title(cells) or _is_header(cells)):
             raise InputError(f"{where}: a row is {','.join(_HEADER)}, and its label is one of {', '.join(_LABELS)}.")
     return draft

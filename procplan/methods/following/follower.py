@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['Report', 'following_graph', 'seconds_of', 'as_row', 'Follower']
 
-# %% ../../../nbs/4_methods/following/follower.ipynb #c9400f79
+# %% ../../../nbs/4_methods/following/follower.ipynb #4b669144
 import math
 from collections.abc import Iterable, Iterator
+from copy import copy, deepcopy
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path as FilePath
 from typing import Any
@@ -59,7 +60,7 @@ class Report:
             line += f"; next {join_steps(best.shown)} ({best.probability:.0%})"
         return escape_controls(line + (f"; {len(self.mistakes)} mistake(s)" if self.mistakes else ""))
 
-# %% ../../../nbs/4_methods/following/follower.ipynb #d17afe7f
+# %% ../../../nbs/4_methods/following/follower.ipynb #f09ca1d5
 _FORECAST_FROM = 32  # hypotheses
 _FORECAST_WIDTH = 6
 _NEAR_ITS_END = np.array([0.1, 0.4, 1.0, 0.6, 0.6])  # for each stage, the pause and the break
@@ -143,6 +144,12 @@ class Follower:
         return Belief(
             self.graph.anticipator.model(name), self.graph.reader, task.numbers, math.log(len(task.sequences))
         )
+
+    def copy(self) -> "Follower":
+        "A follower that goes on from here by itself."
+        twin = copy(self)
+        twin.beliefs = {name: deepcopy(own, {id(own.model): own.model}) for name, own in self.beliefs.items()}
+        return twin
 
     def see(self, row: Any) -> None:
         "Take the next second, and make no report. A row that is refused changes nothing."
