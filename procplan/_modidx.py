@@ -3907,6 +3907,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                                            'procplan/methods/prerequisites/progress.py'),
                                                          'procplan.methods.prerequisites.progress.GraphRules.take': ( '4_methods/prerequisites/progress.html#graphrules.take',
                                                                                                                       'procplan/methods/prerequisites/progress.py'),
+                                                         'procplan.methods.prerequisites.progress.GraphRules.unbound': ( '4_methods/prerequisites/progress.html#graphrules.unbound',
+                                                                                                                         'procplan/methods/prerequisites/progress.py'),
                                                          'procplan.methods.prerequisites.progress.GraphRules.with_past_known': ( '4_methods/prerequisites/progress.html#graphrules.with_past_known',
                                                                                                                                  'procplan/methods/prerequisites/progress.py'),
                                                          'procplan.methods.prerequisites.progress.GraphRules.without': ( '4_methods/prerequisites/progress.html#graphrules.without',

@@ -5,18 +5,16 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/6_experiments/study_alarms.ipynb #c3aaeb69
+# %% ../../nbs/6_experiments/study_alarms.ipynb #784db8f4
 from collections.abc import Iterator, Sequence
 
-from .studies import Lab, each
-from ..methods.task_graph.task_graph import TaskGraph
-from ..scoring.result_files import Row
-
-# %% ../../nbs/6_experiments/study_alarms.ipynb #21a67475
 import numpy as np
 
 from ..core.data import Corpus
+from .studies import Lab, each
+from ..methods.task_graph.task_graph import TaskGraph
 from ..scoring.jobs.job import Asked, job_named
+from ..scoring.result_files import Row
 
 # %% ../../nbs/6_experiments/study_alarms.ipynb #c422b54b
 BUDGETS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1)

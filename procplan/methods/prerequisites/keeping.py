@@ -17,7 +17,7 @@ from ...core.rules import END, Rule
 from .prerequisites import Prerequisites
 from .progress import GraphRules, Progress
 
-# %% ../../../nbs/4_methods/prerequisites/keeping.ipynb #1a8d60a3
+# %% ../../../nbs/4_methods/prerequisites/keeping.ipynb #e9642ba2
 MOST_WAYS = 8
 
 
@@ -53,6 +53,7 @@ class KeepsGraph(Rule[Standing]):
         elif step in rules.graph.nodes_of:
             ways = [after for way in state.ways for after in rules.take(way, step, is_fact=state.facts > 0)]
             ways = list(map(rules.with_past_known, ways)) if self.knows_past else ways
+            ways = [way._replace(done=way.done & ~rules.unbound) for way in ways]  # so that more states are one
         else:
             ways = list(state.ways)
         if len(ways) > MOST_WAYS:

@@ -109,7 +109,7 @@ def _mistake(work: Work, index: int, view: View, clue: str, confidence: float) -
     reason, remedy = reason_for(clue, work, index, view), tuple(remedy_for(clue, work, index, view))
     return Mistake(kind, work.doubts[index].step, index, reason, confidence, remedy)
 
-# %% ../../../nbs/4_methods/prerequisites/mistakes.ipynb #1abdbfdd
+# %% ../../../nbs/4_methods/prerequisites/mistakes.ipynb #0ec7813e
 def _alarms(work: Work, view: View, judge: Judge) -> dict[int, Mistake]:
     "By index."
     clues = [clues_of(work, index, view) for index in range(len(work.doubts))]
@@ -163,7 +163,7 @@ def find_mistakes(
     found = Mistakes((alarms[index] for index in sorted(alarms)), work.graph.task, [own.step for own in work.doubts])
     found += list(_skipped(work, of_skipping, found)) if view == "whole" else []
     found.corrections = corrections
-    found.is_judged = of_steps.threshold < math.inf
+    found.is_judged = math.isfinite(of_steps.threshold)
     unknown = [
         own.step for at, own in enumerate(work.doubts) if own.step not in work.graph.nodes_of and at not in alarms
     ]

@@ -5,8 +5,9 @@
 # %% auto #0
 __all__ = ['Progress', 'Loop', 'GraphRules']
 
-# %% ../../../nbs/4_methods/prerequisites/progress.ipynb #d8c5ff2b
+# %% ../../../nbs/4_methods/prerequisites/progress.ipynb #21c3000d
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from ...core.endpoints import Step
@@ -38,7 +39,7 @@ class Loop(NamedTuple):
         exits = mask_of(node for node, ancestors in enumerate(graph.ancestors) if ancestors & nodes == nodes)
         return cls(nodes, first, exits)
 
-# %% ../../../nbs/4_methods/prerequisites/progress.ipynb #87e97ed6
+# %% ../../../nbs/4_methods/prerequisites/progress.ipynb #43c8f316
 class GraphRules:
     "A graph, as a test of each next step."
 
@@ -66,6 +67,16 @@ class GraphRules:
             if graph.number[undoer] not in self.takes_back:
                 self.undoable |= graph.mask([node])
                 self.undoes[graph.number[undoer]] |= graph.mask([node])
+
+    @cached_property
+    def unbound(self) -> Mask:
+        "The nodes that no rule is about, so that it makes no difference whether they are done."
+        bound = self.in_branches | self.undoable | (self.needed if self.graph.is_given else 0)
+        for nodes in (*self.graph.ancestors, *self.graph.descendants, *self.takes_back.values()):
+            bound |= nodes
+        for loop in self.loops:
+            bound |= loop.nodes
+        return (self.repeats | self.tolerated) & ~bound
 
     def beginning(self, without: Iterable[Step] = ()) -> Progress:
         "Before the first step, with the past unknown. Steps that somebody will do `without` count as behind them."
