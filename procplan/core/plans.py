@@ -110,7 +110,7 @@ class Distribution(ABC):
         rng = np.random.default_rng(seed)
         return [self.plan(self.draw(rng)) for _ in range(n)]
 
-# %% ../../nbs/1_core/plans.ipynb #0fa89e9c
+# %% ../../nbs/1_core/plans.ipynb #b9d87010
 class Plans(list[Plan]):
     "Ranked plans, with notes; or no plans and an error, for one query of a batch."
 
@@ -150,10 +150,10 @@ class Plans(list[Plan]):
         for record, plan in zip(plans, self, strict=True):
             record |= {"ends": True} if plan.ends else {}
             record |= {"groups": list(plan.groups)} if plan.groups else {}
-        remarks: dict[str, object] = {"end_probability": self.end_probability, "notes": self.notes, "error": self.error}
+        remarks: dict[str, object] = {"end_probability": self.end_probability, "error": self.error}
         remarks |= {"unrecognised": self.unrecognised, "at_goal": self.at_goal}
         remarks["approximate"] = bool(self) and not self.is_exact
-        return {"plans": plans} | {key: value for key, value in remarks.items() if value}
+        return {"plans": plans, "notes": self.notes} | {key: value for key, value in remarks.items() if value}
 
     @property
     def _remarks(self) -> list[str]:
