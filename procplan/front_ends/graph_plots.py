@@ -48,7 +48,7 @@ def lanes_of(graph: StepGraph, rows: list[int]) -> dict[int, int]:
             in_use.add(lanes[node])
     return lanes
 
-# %% ../../nbs/7_front_ends/graph_plots.ipynb #60a68d8b
+# %% ../../nbs/7_front_ends/graph_plots.ipynb #7e3efc22
 _GREY = "#475569"
 _COLOURS = {"order": "#c2410c", "skipped": "#7e22ce", "repeated": "#0369a1", "unknown": "#0f766e"}
 _COLOURS |= {"branch": "#0369a1", "undoing": "#be123c"}
@@ -67,10 +67,11 @@ def _edge(axes: Axes, source: Point, target: Point, colour: str, confidence: flo
 
 
 def _link(axes: Axes, source: Point, target: Point, word: str) -> None:
-    "A dotted arc on the left; a loop's has an arrow back up."
+    "An arc on the left: an arrow back up for a loop, and dotted otherwise."
     lower, upper = sorted((source, target), key=lambda point: -point[1])
     bend = f"arc3,rad={-min(0.6, 1.1 / (lower[1] - upper[1]))}"
-    style = {"arrowstyle": "-|>" if word == "again" else "-", "connectionstyle": bend, "ls": ":", "color": _GREY}
+    head, line = ("-|>", "-") if word == "again" else ("-", ":")
+    style = {"arrowstyle": head, "ls": line, "connectionstyle": bend, "color": _GREY}
     axes.annotate("", upper, lower, arrowprops=style | {"shrinkA": 5, "shrinkB": 5, "lw": 1.2})
 
 
