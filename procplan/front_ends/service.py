@@ -110,15 +110,15 @@ class Sessions:
         self.kept.move_to_end(session)
 
 # %% ../../nbs/7_front_ends/service.ipynb #63c39a1a
+_OPTIONS = ("task", "next", "top", "false_alarms")
+
+
 def _new_follower(planner: Planner, record: Record) -> Follower:
     options = {key: record[key] for key in _OPTIONS if record.get(key) not in (None, "")}
     follower = Follower(planner, **options)
     if max(follower.next, follower.top) > _MOST_AHEAD:
         raise InputError(f'In following over HTTP, "next" and "top" may be at most {_MOST_AHEAD}.')
     return follower
-
-
-_OPTIONS = ("task", "next", "top", "false_alarms")
 
 
 class Service:
@@ -177,11 +177,12 @@ class Service:
         rows, session = record.get("rows"), record.get("session")
         if not isinstance(rows, list) or not 0 < len(rows) <= _MOST_ROWS:
             raise InputError(f'"rows" must be a list of 1 to {_MOST_ROWS} observations, one for each second.')
-        before = _new_follower(self.planner, record) if session is None else self.sessions[session]
         if session is None:
-            self.sessions.make_room()
+            before = _new_follower(self.planner, record)
+            self.sessions.make_room()  # so that a full server refuses before the work
         else:
-            self.sessions.keep(session, before)
+            before = self.sessions[session]
+            self.sessions.keep(session, before)  # it is no longer idle
         follower = before.copy()
         reports = []
         for row in rows:
