@@ -172,7 +172,7 @@ def assign_splits(procedures: Sequence[Procedure], seed: int = 0) -> tuple[Proce
     test = draw_each(procedures, 0.3, seed)
     return tuple(replace(p, split="test" if p.video in test else "train") for p in procedures)
 
-# %% ../../nbs/1_core/data.ipynb #f9e1415a
+# %% ../../nbs/1_core/data.ipynb #6a889770
 IMAGE_MODEL = "google/siglip-base-patch16-224"  # turns pixels into features, unless another is named
 
 
@@ -216,8 +216,8 @@ class Observations(ABC):
         "These procedures' pixels as features."
         raise InputError(f"These {self.source} can't be encoded. Give them with --videos or --pictures.")
 
-    def timeline(self, procedure: Procedure) -> tuple[np.ndarray, np.ndarray]:  # (seconds, width) and (steps, 2)
-        "A whole video as a row a second, and each step's start and end in seconds."
+    def timeline(self, procedure: Procedure, rate: float = 1) -> tuple[np.ndarray, np.ndarray]:
+        "A whole video at `rate` rows a second, as (rows, width); and each step's times in seconds, as (steps, 2)."
         raise InputError(f"These observations are {self.source}, and this needs whole videos: --features or --videos.")
 
     @abstractmethod

@@ -46,7 +46,7 @@ def _migrate_settings(method: str, settings: Values, is_first_release: bool) -> 
         settings["text_encoder"] = f"{settings['text_encoder']}#mean"
     return settings
 
-# %% ../../nbs/0_foundations/migrations.ipynb #3bee02af
+# %% ../../nbs/0_foundations/migrations.ipynb #835f1939
 Arrays = dict[str, np.ndarray]
 
 
@@ -58,7 +58,28 @@ def _models_in(facts: Record, prefix: str = "") -> Iterator[tuple[Record, str]]:
             yield from _models_in(value, f"{prefix}{name}/") if isinstance(value, dict) else ()
 
 
+def _migrate_reader(arrays: Arrays, prefix: str, tasks: int) -> None:
+    "It was a probe. It reads as it did: every row is familiar, and it doesn't adapt to a scene."
+    weights = arrays.pop(f"{prefix}weights")  # (steps + 1, width)
+    classes, width = weights.shape
+    parts = {
+        "projection": weights.T,
+        "centres": np.zeros((tasks, classes)),
+        "means": np.eye(classes),
+        "landmarks": np.zeros((1, width)),
+        "least_cosine": np.zeros(1),
+        "mean_row": np.zeros(width),
+        "spread": np.array([np.inf]),
+        "patience": np.array([np.inf]),
+        "least_seconds": np.zeros(classes - 1),
+        "is_written": np.array([False]),
+    }
+    arrays |= {prefix + name: array for name, array in parts.items()}
+
+
 def _migrate_learned(facts: Record, arrays: Arrays, prefix: str) -> None:
+    if "reader" in facts:
+        _migrate_reader(arrays, f"{prefix}reader/", len(facts["vocabulary"]))
     if "network" in facts and "feature_width" not in facts and f"{prefix}network/mean" in arrays:
         facts["feature_width"] = len(arrays[f"{prefix}network/mean"])
     if "language_model" in facts:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Scrubber']
 
-# %% ../../nbs/7_front_ends/scrubber.ipynb #6bd822f5
+# %% ../../nbs/7_front_ends/scrubber.ipynb #aa3d7c33
 import io
 from collections.abc import Sequence
 from functools import lru_cache
@@ -20,7 +20,8 @@ from ..foundations.errors import InputError
 from .figure_files import as_png
 from .graph_plots import draw_prerequisites
 from .timeline_plots import draw_timeline
-from ..methods.following.follower import Follower, Report
+from ..methods.following.follower import Follower
+from ..methods.following.reports import Report
 from ..methods.prerequisites.mistakes import Mistake, Mistakes
 from ..planning.planners import Planner
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BusyError', 'Sessions', 'Service']
 
-# %% ../../nbs/7_front_ends/service.ipynb #1a4d9364
+# %% ../../nbs/7_front_ends/service.ipynb #414e48ed
 import base64
 import os
 import secrets
@@ -26,7 +26,8 @@ from ..foundations.plain_data import Json, Record
 from .graph_commands import check_record
 from ..inputs.labels.records import as_record, check_keys
 from ..methods.constrained import prerequisites_of
-from ..methods.following.follower import Follower, following_graph
+from ..methods.following.follower import Follower
+from ..methods.following.watching import following_graph
 from ..planning.planners import Planner
 from ..scoring.exchange import read_query
 

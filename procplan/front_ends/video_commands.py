@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_follow', 'steps_table', 'run_segment']
 
-# %% ../../nbs/7_front_ends/video_commands.ipynb #876ad63a
+# %% ../../nbs/7_front_ends/video_commands.ipynb #a0e82484
 import json
 from argparse import Namespace
 from collections.abc import Sequence
@@ -20,8 +20,9 @@ from .options import saved_model
 from .output_files import check_outputs
 from ..inputs.features.files import FEATURE_SUFFIXES
 from ..inputs.pictures.extraction import check_distinct_names, files_at
-from ..methods.following.follower import Follower, following_graph
+from ..methods.following.follower import Follower
 from ..methods.following.segmenting import segment
+from ..methods.following.watching import following_graph
 
 # %% ../../nbs/7_front_ends/video_commands.ipynb #b47e2993
 def run_follow(args: Namespace) -> None:

@@ -24,7 +24,7 @@ from .labels.assembly101 import NameStep, assembly_draft, both_parts
 from .labels.drafts import to_procedures
 from .labels.records import read_text
 
-# %% ../../nbs/2_inputs/real_sets.ipynb #0d82e6d4
+# %% ../../nbs/2_inputs/real_sets.ipynb #fcb719cb
 def set_folder(name: str) -> Path:
     folder = Path(os.environ.get("PROCPLAN_DATA", ""), name).expanduser()
     if not folder.is_dir():
@@ -43,6 +43,12 @@ def _handwash(is_tested: Callable[[str], bool], **options: Json) -> list[Corpus]
     observed: Record = {} if any(map(options.get, OBSERVED)) else {"videos": folder / "videos"}
     corpus = load_corpus(folder / "steps.csv", **options | observed)
     return [only(corpus, lambda p: p.split != "test" or is_tested(p.video))]
+
+
+def _one_video_a_task(corpus: Corpus) -> Corpus:
+    "Of the training videos, only each task's first."
+    firsts = {p.task: p for p in reversed(corpus.train.procedures)}
+    return only(corpus, lambda p: p.split == "test" or p is firsts[p.task])
 
 
 def _distinct_recipes(**options: Json) -> list[Corpus]:
@@ -84,10 +90,11 @@ def _assembly101_o(**protocol: str) -> list[Corpus]:
         )
     ]
 
-# %% ../../nbs/2_inputs/real_sets.ipynb #febcb033
+# %% ../../nbs/2_inputs/real_sets.ipynb #447604f1
 _OTHER_SINK = ("p09", "p10")
 REAL_SETS: dict[str, Callable[..., list[Corpus]]] = {
     "kitchens": lambda **options: folds_at(set_folder("kitchens"), **options),
+    "kitchens-one-video": lambda **options: list(map(_one_video_a_task, folds_at(set_folder("kitchens"), **options))),
     "50salads": lambda **options: folds_at(set_folder("50salads"), **options),
     "handwash": partial(_handwash, lambda _: True),
     "handwash-same-sink": partial(_handwash, lambda video: video not in _OTHER_SINK),

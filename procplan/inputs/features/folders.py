@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ENCODER_RECORD', 'FeatureSource', 'encoder_record', 'as_observation', 'StepFeatures', 'FeatureFolder']
 
-# %% ../../../nbs/2_inputs/features/folders.ipynb #b2b6f9ed
+# %% ../../../nbs/2_inputs/features/folders.ipynb #28253329
 import os
 import re
 from collections import Counter
@@ -28,7 +28,7 @@ from ...foundations.progress import progress
 from .caching import cached_rows
 from .files import FEATURE_SUFFIXES, read_features
 from .locating import locate_files
-from .timing import Timing, a_row_a_second, check_timed, fit_timing, rows_around, steps_past
+from .timing import Timing, check_timed, fit_timing, resampled, rows_around, steps_past
 from ..labels.records import as_record, json_values
 
 # %% ../../../nbs/2_inputs/features/folders.ipynb #37692b39
@@ -159,14 +159,14 @@ def _survey(source: FeatureSource, files: dict[Procedure, Path], rate: float | N
     seconds = {procedure: shape[timing.axis] / timing.rate for procedure, shape in shapes.items()}
     return _Survey(source, {p: files[p] for p in shapes}, timing, source.columns(width), seconds)
 
-# %% ../../../nbs/2_inputs/features/folders.ipynb #fae56c48
+# %% ../../../nbs/2_inputs/features/folders.ipynb #0a3e0aa9
 def _step_rows(survey: _Survey, procedure: Procedure) -> np.ndarray:  # (steps, 2, 3, width)
     times = survey.timing.seconds(procedure)
     return _picked(survey, procedure, lambda rows: rows[rows_around(times, len(rows), survey.timing.rate)])
 
 
-def _every_second(survey: _Survey, procedure: Procedure) -> np.ndarray:  # (seconds, width)
-    return _picked(survey, procedure, lambda rows: a_row_a_second(rows, survey.timing.rate))
+def _whole_rows(survey: _Survey, procedure: Procedure, rate: float) -> np.ndarray:  # (rows, width)
+    return _picked(survey, procedure, lambda rows: resampled(rows, survey.timing.rate, rate))
 
 
 def _picked(survey: _Survey, procedure: Procedure, pick: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -249,7 +249,7 @@ class StepFeatures(Observations):
         steps = np.array([(w.first, w.last, self._offsets[w.procedure]) for w in windows], int).reshape(-1, 3)
         return 2 * (steps[:, :2] + steps[:, 2:]) + [0, 1]
 
-# %% ../../../nbs/2_inputs/features/folders.ipynb #1acf7d06
+# %% ../../../nbs/2_inputs/features/folders.ipynb #5fd02e0d
 def _rate(value: object) -> float | None:
     if value is None:
         return None
@@ -329,7 +329,7 @@ class FeatureFolder(StepFeatures):
         "The first folder's rows a second."
         return self._surveys[0].timing.rate
 
-    def timeline(self, procedure: Procedure) -> tuple[np.ndarray, np.ndarray]:
-        parts = [_every_second(survey, procedure) for survey in self._surveys]
+    def timeline(self, procedure: Procedure, rate: float = 1) -> tuple[np.ndarray, np.ndarray]:
+        parts = [_whole_rows(survey, procedure, rate) for survey in self._surveys]
         length = min(map(len, parts))
         return np.concatenate([part[:length] for part in parts], axis=1), self._surveys[0].timing.seconds(procedure)

@@ -19,7 +19,7 @@ from ...foundations.progress import progress
 from ..features.folders import StepFeatures
 from .encoders import Encoder
 
-# %% ../../../nbs/2_inputs/pictures/pixels.ipynb #ee17097a
+# %% ../../../nbs/2_inputs/pictures/pixels.ipynb #29320e50
 class Pixels(Observations):
     "Videos or pictures, which an encoder can turn into features."
 
@@ -34,8 +34,8 @@ class Pixels(Observations):
     def step_rows(self, procedure: Procedure, encoder: Encoder, within_steps: bool) -> np.ndarray:
         "Each step as a start and as a goal: (steps, 2, 3, width)."
 
-    def whole_rows(self, procedure: Procedure, encoder: Encoder) -> np.ndarray:  # (seconds, width)
-        "A row for each second."
+    def whole_rows(self, procedure: Procedure, encoder: Encoder, rate: float) -> np.ndarray:  # (rows, width)
+        "The whole video, at `rate` rows a second."
         raise InputError(f"These observations are {self.source}, and this needs whole videos: --features or --videos.")
 
     def encoded(self, procedures: Sequence[Procedure], encoder: str, rate: float, within_steps: bool) -> Observations:
@@ -55,7 +55,7 @@ class Pixels(Observations):
             )
         return EncodedPixels(self, list(filter(self.covers, procedures)), chosen, within_steps)
 
-# %% ../../../nbs/2_inputs/pictures/pixels.ipynb #70a02ced
+# %% ../../../nbs/2_inputs/pictures/pixels.ipynb #3be6b4df
 class EncodedPixels(StepFeatures):
     "The rows of some procedures' pixels."
 
@@ -82,7 +82,6 @@ class EncodedPixels(StepFeatures):
     def shows(self, window: Window) -> bool:
         return self.covers(window.procedure) and self.pixels.shows(window)
 
-    def timeline(self, procedure: Procedure) -> tuple[np.ndarray, np.ndarray]:
-        return self.pixels.whole_rows(procedure, Encoder(str(self.encoder), self.rate)), np.array(
-            procedure.spans, float
-        )
+    def timeline(self, procedure: Procedure, rate: float = 1) -> tuple[np.ndarray, np.ndarray]:
+        rows = self.pixels.whole_rows(procedure, Encoder(str(self.encoder), self.rate), rate)
+        return rows, np.array(procedure.spans, float)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VideoFolder', 'extract_features']
 
-# %% ../../../nbs/2_inputs/pictures/videos.ipynb #5e887909
+# %% ../../../nbs/2_inputs/pictures/videos.ipynb #f14e80b0
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -18,10 +18,10 @@ from ...foundations.errors import InputError, log, require
 from ...foundations.progress import progress
 from ..features.locating import locate_files
 from procplan.inputs.features.timing import (
-    a_row_a_second,
     check_timed,
     frame_number_advice,
     last_time,
+    resampled,
     rows_around,
     steps_past,
 )
@@ -32,7 +32,7 @@ from .frames import frames_at
 from .pixels import Pixels
 from .video_files import video_length
 
-# %% ../../../nbs/2_inputs/pictures/videos.ipynb #75660c17
+# %% ../../../nbs/2_inputs/pictures/videos.ipynb #d8cf2e8b
 def _readable_lengths(files: dict[Procedure, Path], folder: Path) -> dict[Procedure, float]:
     require("av", "av")
     lengths = {}
@@ -115,9 +115,9 @@ class VideoFolder(Pixels):
             return made_rows(path, np.array([rows_within(*span, count, encoder.rate) for span in spans]), encoder)
         return made_rows(path, rows_around(spans, count, encoder.rate), encoder)
 
-    def whole_rows(self, procedure: Procedure, encoder: Encoder) -> np.ndarray:
+    def whole_rows(self, procedure: Procedure, encoder: Encoder, rate: float) -> np.ndarray:
         every_row = np.arange(row_count(self.lengths[procedure], encoder.rate))
-        return made_rows(self.files[procedure], a_row_a_second(every_row, encoder.rate), encoder)
+        return made_rows(self.files[procedure], resampled(every_row, encoder.rate, rate), encoder)
 
 # %% ../../../nbs/2_inputs/pictures/videos.ipynb #7b915fa1
 def extract_features(

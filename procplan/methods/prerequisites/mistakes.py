@@ -20,8 +20,10 @@ from .doubts import Knowledge, View, Work
 from .reasons import reason_for, reason_for_skipping, remedy_for, remedy_for_skipping
 from .weighing import USUAL_WEIGHTS, Clues, clues_of, clues_of_skipping
 
-# %% ../../../nbs/4_methods/prerequisites/mistakes.ipynb #06859b67
-Kind = Literal["order", "skipped", "repeated", "branch", "undoing", "unknown"]
+# %% ../../../nbs/4_methods/prerequisites/mistakes.ipynb #d17af600
+Kind = Literal[
+    "order", "skipped", "repeated", "branch", "undoing", "unknown", "short"
+]  # only a follower knows the last
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Pattern', 'endpoint_patterns', 'TaskGraphConfig', 'TaskGraph']
 
-# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #346284fb
+# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #ad7a8462
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -24,13 +24,14 @@ from ...foundations.numpy_encoder import cached_files
 from ...foundations.progress import progress
 from ...foundations.saved_format import State
 from ...foundations.settings import within
-from ..frame_reader import FrameReader, learn_reader
+from ..frame_reader import FrameReader
 from ..prerequisites.budget import Scale
 from ..prerequisites.demonstrations import Demonstration
 from ..prerequisites.keeping import WAY_OUT, KeepsGraph, keeps_graph, why_backwards
 from ..prerequisites.prerequisites import FALSE_ALARMS, Prerequisites
 from ..prerequisites.progress import GraphRules
 from ..prerequisites.routes import route_distribution
+from ..reader_learning import learn_reader
 from .analogy import Analogy
 from .anticipation import Anticipator, go_round
 from .conditioning import no_plan
@@ -57,14 +58,14 @@ def endpoint_patterns(
     patterns[wait_then_jump] += 1  # so that there is always an answer
     return [(pattern, count / (len(alike) + 2)) for pattern, count in patterns.most_common()]
 
-# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #3303e37d
+# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #b7ba3d34
 @dataclass(frozen=True)
 class TaskGraphConfig(GraphConfig):
     "The settings of the counts, whether plans keep the learned prerequisites, and how videos are read."
 
     _: KW_ONLY
     prerequisites: bool = True
-    looks: float = within(4.0, 0.01)  # in following: the independent looks that a typical step's seconds amount to
+    looks: float = within(6.0, 0.01)  # in following: the independent looks that a typical step's rows amount to
     misread: float = within(0.05, 1e-6, 1)  # and the share of each second's reading that is doubted
     false_alarms: float = within(FALSE_ALARMS, 1e-4, 0.999)  # the budget under which the job `mistakes` is scored
     encoder: str = IMAGE_MODEL  # turns pixels into features, unless the corpus names an encoder
@@ -100,6 +101,10 @@ class TaskGraph(CountingPlanner):
             self._reader: FrameReader | None = learn_reader(self._whole_videos, self.vocabulary)
             self._whole_videos: Corpus | None = None
         return self._reader
+
+    @reader.setter
+    def reader(self, reader: FrameReader) -> None:
+        self._reader = reader
 
     def learn(self, corpus: Corpus) -> None:
         super().learn(corpus)

@@ -5,8 +5,8 @@
 # %% auto #0
 __all__ = ['Labels', 'Reading', 'READINGS', 'SegmentJob', 'followed', 'FollowJob', 'evaluate_segments']
 
-# %% ../../../nbs/5_scoring/jobs/segments.ipynb #224c46cd
-from collections.abc import Iterator, Sequence
+# %% ../../../nbs/5_scoring/jobs/segments.ipynb #3cb92812
+from collections.abc import Callable, Iterator, Sequence
 from typing import ClassVar, Literal, cast
 
 import numpy as np
@@ -18,14 +18,21 @@ from ...core.job_scores import JobScores, Outcome
 from ...core.models import Model
 from ...core.segment_metrics import SEGMENT_METRICS
 from ...foundations.errors import InputError
-from ...inputs.features.timelines import label_seconds, labelled_videos
-from ...methods.following.follower import Follower, following_graph
+from ...inputs.features.timelines import label_seconds, labelled_videos, rate_of, working_rate
+from ...inputs.features.timing import resampled
 from ...methods.following.segmenting import segment
+from ...methods.following.watching import Watcher, following_graph
 from ...planning.planners import Planner
 from .job import Asked, CountedJob, known_task
 
-# %% ../../../nbs/5_scoring/jobs/segments.ipynb #fbdb7fa2
+# %% ../../../nbs/5_scoring/jobs/segments.ipynb #35f58a76
 Labels = Sequence[Step | None]
+
+
+def _by_the_second(label: Callable[[np.ndarray], Labels], rows: np.ndarray, rate: float) -> Labels:
+    "A label for each row, from a method that labels seconds."
+    labels = label(resampled(rows, rate, 1))
+    return labels if rate == 1 else [labels[min(int(row / rate), len(labels) - 1)] for row in range(len(rows))]
 
 
 class SegmentJob(CountedJob):
@@ -35,26 +42,29 @@ class SegmentJob(CountedJob):
     metric_names = SEGMENT_METRICS.names
     forms = (list[str | int | None],) * 2
 
-    def labels(self, model: Model, rows: np.ndarray, task: str | None) -> Labels:
+    def labels(self, model: Model, rows: np.ndarray, rate: float, task: str | None) -> Labels:
         if own := self.own_call(model, "segment"):
-            return own(rows, task)
-        draft = segment(cast(Planner, model), rows, task)
-        return label_seconds(draft.steps, np.array(draft.spans).reshape(-1, 2), len(rows))
+            return _by_the_second(lambda seconds: own(seconds, task), rows, rate)
+        draft = segment(cast(Planner, model), rows, task, rate)
+        return label_seconds(draft.steps, rate * np.array(draft.spans).reshape(-1, 2), len(rows))
 
     def outcomes(self, model: Model, corpus: Corpus, task: bool) -> Iterator[Outcome]:
         corpus.check_mostly_observed()
-        for procedure, rows, true in labelled_videos(model.as_seen(corpus)):
-            labels = self.labels(model, rows, known_task(model, procedure, task))
+        corpus = model.as_seen(corpus)
+        rate = working_rate(rate_of(corpus.observations))
+        for procedure, rows, true in labelled_videos(corpus, rate):
+            labels = self.labels(model, rows, rate, known_task(model, procedure, task))
             yield Outcome([None if step is None else str(step) for step in labels], true, procedure.video)
 
     def evaluate(self, model: Model, corpus: Corpus, asked: Asked) -> JobScores:
         scores = super().evaluate(model, corpus, asked)
-        scores.conditions |= {"rate": 1, "obs": corpus.observations.source}
+        rate = working_rate(model.trained_on.get("rate") or 1 if corpus.has_pixels else rate_of(corpus.observations))
+        scores.conditions |= {"rate": int(rate) if rate == int(rate) else rate, "obs": corpus.observations.source}
         if lost := len(corpus) - len(scores.outcomes) - scores.details.get("training_videos_left_out", 0):
             scores.details["videos_missing_or_cut_short"] = lost
         return scores
 
-# %% ../../../nbs/5_scoring/jobs/segments.ipynb #f20cc52d
+# %% ../../../nbs/5_scoring/jobs/segments.ipynb #f0c20a1a
 def followed(tracker: Tracker, rows: np.ndarray, task: str | None) -> Labels:
     labels: list[Step | None] = []
 
@@ -75,20 +85,25 @@ class FollowJob(SegmentJob):
     name = "follow"
     references = ("gaussian",)
 
-    def labels(self, model: Model, rows: np.ndarray, task: str | None) -> Labels:
+    def labels(self, model: Model, rows: np.ndarray, rate: float, task: str | None) -> Labels:
         if self.own_call(model, "follow"):
-            return followed(cast(Tracker, model), rows, task)
-        follower = Follower(cast(Planner, model), task)
-        return list(map(follower.step_after, rows))
+            return _by_the_second(lambda seconds: followed(cast(Tracker, model), seconds, task), rows, rate)
+        graph, reader = following_graph(cast(Planner, model))
+        watcher = Watcher(graph, reader, [task] if task else list(graph.tasks))
+        labels = []
+        for row in rows:
+            watcher.see(row, 1 / rate)
+            labels.append(watcher.step)
+        return labels
 
-# %% ../../../nbs/5_scoring/jobs/segments.ipynb #98adc658
+# %% ../../../nbs/5_scoring/jobs/segments.ipynb #8eebc511
 class _ProbeJob(FollowJob):
-    def labels(self, model: Model, rows: np.ndarray, task: str | None) -> Labels:
-        graph = following_graph(cast(Planner, model))
-        assert graph.reader
+    def labels(self, model: Model, rows: np.ndarray, rate: float, task: str | None) -> Labels:
+        graph, reader = following_graph(cast(Planner, model))
         steps = graph.vocabulary.steps_of(task)
-        chances = graph.reader.probabilities(rows)[:, [*map(graph.vocabulary.index.__getitem__, steps), -1]]
-        return [[*steps, None][at] for at in chances.argmax(1)]
+        centre = reader.centres[list(graph.vocabulary.tasks).index(task)] if task else reader.centres.mean(0)
+        scores = reader.scores(reader.points(rows) - centre, np.array([graph.vocabulary.index[own] for own in steps]))
+        return [[*steps, None][at] for at in scores.argmax(1)]
 
 
 Reading = Literal["whole", "online", "probe"]
