@@ -46,7 +46,7 @@ def _migrate_settings(method: str, settings: Values, is_first_release: bool) -> 
         settings["text_encoder"] = f"{settings['text_encoder']}#mean"
     return settings
 
-# %% ../../nbs/0_foundations/migrations.ipynb #835f1939
+# %% ../../nbs/0_foundations/migrations.ipynb #1d63df7c
 Arrays = dict[str, np.ndarray]
 
 
@@ -65,11 +65,13 @@ def _migrate_reader(arrays: Arrays, prefix: str, tasks: int) -> None:
     parts = {
         "projection": weights.T,
         "centres": np.zeros((tasks, classes)),
-        "means": np.eye(classes),
+        "means": np.eye(classes)[:, None].repeat(3, axis=1),  # the same at each stage
+        "bias": arrays[f"{prefix}bias"][:, None].repeat(3, axis=1),
         "landmarks": np.zeros((1, width)),
         "least_cosine": np.zeros(1),
         "mean_row": np.zeros(width),
         "spread": np.array([np.inf]),
+        "clarity": np.array([np.inf]),
         "patience": np.array([np.inf]),
         "least_seconds": np.zeros(classes - 1),
         "is_written": np.array([False]),

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Slip', 'Suspicion', 'Alerts']
 
-# %% ../../../nbs/4_methods/following/alerts.ipynb #c7895dca
+# %% ../../../nbs/4_methods/following/alerts.ipynb #a3893d5a
+import math
 from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import replace
@@ -15,14 +16,14 @@ import numpy as np
 
 from ...core.endpoints import Step
 from ...foundations.errors import log
-from .milestones import SURE, Milestones
+from .milestones import Milestones
 from .reports import Event
 from .watching import Track, Watcher
 from ..prerequisites.mistakes import Mistake
 from ..prerequisites.prerequisites import Prerequisites
 from ..task_graph.chains import Path
 
-# %% ../../../nbs/4_methods/following/alerts.ipynb #6e34ace1
+# %% ../../../nbs/4_methods/following/alerts.ipynb #d82af53b
 class Slip(NamedTuple):
     "What makes a mistake the same one in two histories."
 
@@ -40,7 +41,9 @@ class Suspicion(NamedTuple):
 _WORTH_CHECKING = 0.02  # a history's probability
 _MOST_CHECKED = 8
 _MOST_REMEMBERED = 500
-_WITHDRAWN = 0.3
+_RAISED, _WITHDRAWN = 0.7, 0.3  # the probability of the histories that hold a mistake
+_ALLOWANCE = 2  # real mistakes lower a video's clarity too
+_WAIT = 2  # typical steps, with no trust at all
 
 
 class Alerts:
@@ -53,6 +56,7 @@ class Alerts:
         self.standing: dict[Slip, Mistake] = {}
         self.ids: dict[Slip, int] = {}
         self._raised = 0
+        self._since: dict[Slip, float] = {}  # when each passed the threshold
         self._checked: dict[tuple[str, Path, bool], dict[Slip, Mistake]] = {}
         self._unjudged: set[str] = set()
 
@@ -74,9 +78,9 @@ class Alerts:
                 found += [own for own in whole if own.kind == "skipped"]
             if len(self._checked) > _MOST_REMEMBERED:
                 self._checked.clear()
+            times = [min(2, steps[: own.index or 0].count(own.step)) for own in found]
             self._checked[track.name, path, is_over] = {
-                Slip(track.name, own.kind, own.step, min(2, steps[: own.index or 0].count(own.step))): own
-                for own in found
+                Slip(track.name, own.kind, own.step, time): own for own, time in zip(found, times, strict=True)
             }
         return self._checked[track.name, path, is_over]
 
@@ -101,22 +105,29 @@ class Alerts:
 
     def _threshold(self, slip: Slip) -> float:
         if slip.kind == "short" or self.prerequisites[slip.task].is_given:
-            return 0.5
+            return max(0.5, 1 - 10 * self.false_alarms)
         return self.prerequisites.scales["skipped" if slip.kind == "skipped" else "online"].threshold(self.false_alarms)
 
     def review(self, watcher: Watcher, milestones: Milestones, time: float, is_over: bool = False) -> Iterator[Event]:
         "Raise and withdraw alerts. Once the work `is_over`, a step that is missing was never done."
         suspicions = self._of_order(watcher, is_over) | dict(self._of_haste(watcher, milestones))
-        self.suspicions = suspicions
         for slip in list(self.standing):
             if slip not in suspicions or suspicions[slip].chance < _WITHDRAWN:
                 del self.standing[slip]
                 yield Event("withdrawn", time, slip.step, self.ids.pop(slip))
+
+        self.suspicions = suspicions
+        clarity = min(watcher.reader.clarity.item(), _ALLOWANCE * watcher.track.clarity)
+        trust = 1 - (1 / (1 + clarity)) ** 2
+        wait = 0 if is_over else _WAIT * (1 - trust) * watcher.reader.seconds.item()
+        since, self._since = self._since, {}
         for slip, (mistake, chance) in suspicions.items():
-            mistake = replace(mistake, confidence=round(min(1.0, chance) * mistake.confidence, 4))
-            if slip in self.standing:
+            confidence = round(mistake.confidence * min(1.0, chance) * trust, 4)
+            if slip in self.standing:  # its index and remedy may have changed
                 self.standing[slip] = replace(mistake, confidence=self.standing[slip].confidence)
-            elif chance > SURE and mistake.confidence > self._threshold(slip):
-                self._raised += 1
-                self.standing[slip], self.ids[slip] = mistake, self._raised
-                yield Event("mistake", time, slip.step, self._raised, mistake)
+            elif chance > _RAISED and confidence > self._threshold(slip):
+                self._since[slip] = since.get(slip, time)
+                if time - self._since[slip] >= math.floor(wait):
+                    self._raised += 1
+                    self.standing[slip], self.ids[slip] = replace(mistake, confidence=confidence), self._raised
+                    yield Event("mistake", time, slip.step, self._raised, self.standing[slip])

@@ -15,7 +15,7 @@ from ..frame_reader import LONGEST_LOOK, STAGES, FrameReader
 from ..task_graph.chains import Path
 from ..task_graph.next_step import NONE, Histories, NextStep
 
-# %% ../../../nbs/4_methods/following/belief.ipynb #8c4f9daa
+# %% ../../../nbs/4_methods/following/belief.ipynb #f6d23d37
 HYPOTHESES = 256
 _NEW_FOR_EACH_STEP = 3
 _SLIP = 0.02  # the share of next steps that follow no pattern
@@ -127,11 +127,11 @@ class Belief:
         self.paths = [self.paths[row] for row in kept.tolist()]
 
     def _weigh(self, likelihoods: np.ndarray, seconds: float) -> None:
-        of_steps = likelihoods[:-1]
+        of_steps, of_idle = likelihoods[:-1], likelihoods[-1, 0]
         free = self._advance(seconds)
-        beginning = free[:, None] * self.next[:, :-1] * of_steps
-        self.mass[:, :STAGES] *= of_steps[self.histories.last, None]
-        self.mass[:, STAGES:] *= likelihoods[-1]
+        beginning = free[:, None] * self.next[:, :-1] * of_steps[np.arange(len(of_steps)), self.first_stage]
+        self.mass[:, :STAGES] *= of_steps[self.histories.last]
+        self.mass[:, STAGES:] *= of_idle
         self.log_weight += math.log(self.mass.sum() + beginning.sum())
         self._begin(beginning)
         self._merge()
@@ -144,14 +144,14 @@ class Belief:
         stood_still.paths, stood_still.mass = list(self.paths), self.mass.copy()
         played = min(seconds, _SECONDS_OF_A_GAP)
         for _ in range(math.ceil(played)):
-            self._weigh(np.ones(self.model.size + 1), played / math.ceil(played))
+            self._weigh(np.ones((self.model.size + 1, STAGES)), played / math.ceil(played))
         if seconds > LONGEST_LOOK:
             self.paths += stood_still.paths
             self.histories = self.histories.joined(stood_still.histories)
             self.next = np.concatenate([self.next, stood_still.next])
             self.mass = np.concatenate([self.mass, stood_still.mass]) / 2
 
-    def update(self, likelihoods: np.ndarray, seconds: float = 1) -> None:  # (steps + 1,) idle is last
+    def update(self, likelihoods: np.ndarray, seconds: float = 1) -> None:  # (steps + 1, STAGES) idle is last
         "Take a row that comes so long after the last."
         if seconds > 1.5:
             self._wait(seconds - 1)

@@ -42,7 +42,7 @@ def listed_moves(size: int) -> np.ndarray:  # as `counted_moves`
     weights[size - 1, -1] = 1  # the last step may go on
     return weights / weights.sum(1, keepdims=True)
 
-# %% ../../../nbs/4_methods/following/courses.ipynb #4f45d2ba
+# %% ../../../nbs/4_methods/following/courses.ipynb #561b284b
 PER_NODE = STAGES + 1  # states
 _WIDENING = 0.05, 0.5  # of a place: always, and divided by the number of videos
 _LIST_WIDENING = 0.1
@@ -69,6 +69,7 @@ class Course:
             self.stages = reader.stages[task.numbers]
             self.lengths = (reader.stages / reader.rates)[task.numbers]
         self.node_of = np.append(np.column_stack([*[range(size)] * STAGES, [size] * size]), size)  # (states,)
+        self.stage_of = np.arange(len(self.node_of)) % PER_NODE % STAGES  # (states,)
         self._lay_out(sequences, seconds)
         self.table = lru_cache(maxsize=16)(self._table)
 

@@ -18,7 +18,7 @@ from .reports import Event
 from .watching import Watcher
 from ..frame_reader import LONGEST_LOOK
 
-# %% ../../../nbs/4_methods/following/milestones.ipynb #230f6725
+# %% ../../../nbs/4_methods/following/milestones.ipynb #3d364679
 SURE = 0.85
 _SECONDS_UNFAMILIAR = 2
 
@@ -62,7 +62,9 @@ class Milestones:
         "Whether the task's last step has lasted as long as usual, for a reader that knows no idle time."
         reader, track = watcher.reader, watcher.track
         step, _, path = track.belief.now()
-        if np.isfinite(reader.bias[-1]) or not path or track.belief.mass.sum(1) @ _is_at_the_end(track.belief) < SURE:
+        if np.isfinite(reader.bias[-1, 0]) or not path:
+            return False
+        if track.belief.mass.sum(1) @ _is_at_the_end(track.belief) < SURE:
             return False
         usual = (reader.stages / reader.rates)[track.numbers[path[-1]]]
         return self.seconds[track.steps[path[-1]]] >= usual * path.count(step)

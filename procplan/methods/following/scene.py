@@ -42,8 +42,8 @@ class Scene:
         self._strangeness += seconds * strangeness
         self.shift = shift_of(reader, self._total, self._seconds, self._strangeness / self._seconds)
 
-# %% ../../../nbs/4_methods/following/scene.ipynb #ef07b866
+# %% ../../../nbs/4_methods/following/scene.ipynb #ae44568a
 def task_scores(reader: FrameReader, points: np.ndarray, centre: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     "From (..., dimensions) to (...), but for a constant that all tasks share."
-    of_steps = np.logaddexp.reduce(reader.scores(points - centre, numbers), axis=-1) - np.log(len(numbers) + 1)
+    of_steps = np.logaddexp.reduce(reader.scores(points - centre, numbers).max(-1), axis=-1) - np.log(len(numbers) + 1)
     return of_steps + points @ centre - centre @ centre / 2

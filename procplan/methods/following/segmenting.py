@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Footage', 'Labelling', 'segment']
 
-# %% ../../../nbs/4_methods/following/segmenting.ipynb #bf741a7e
+# %% ../../../nbs/4_methods/following/segmenting.ipynb #827d9c52
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from ...inputs.streams import Source, at_times, rows_of
 from .courses import Course, state_marginals
 from .scene import shift_of, task_scores
 from .watching import following_graph
-from ..frame_reader import LONGEST_LOOK, FrameReader, doubted, worth
+from ..frame_reader import LONGEST_LOOK, FrameReader, by_stage, doubted, worth
 from ..task_graph.task_graph import TaskGraph
 from ...planning.planners import Planner
 
@@ -48,9 +48,9 @@ def _familiar(reader: FrameReader, rows: np.ndarray, seconds: np.ndarray) -> np.
     three_seconds = 2 * round(1 / max(0.1, np.median(seconds))) + 1
     return median_filter(reader.is_familiar(rows), three_seconds, mode="nearest")
 
-# %% ../../../nbs/4_methods/following/segmenting.ipynb #afbfe36f
+# %% ../../../nbs/4_methods/following/segmenting.ipynb #357ca925
 _ROUNDS = 6
-_OWN_LOOKS = 0.3  # how far a mean moves
+_OWN_LOOKS = 0.25  # how far a mean moves
 _PUSH = 0.45
 _LEAST_SHARE = 0.01
 _PLACE = 0.4  # how much a row's place in the video counts, beside its looks
@@ -71,26 +71,28 @@ class Labelling:
         self.of_place = self.course.of_place((video.seconds.cumsum() - video.seconds / 2) / total)
         apart = np.diff(video.times, prepend=video.times[0] - 1)
         self.apart = (2 ** (np.round(4 * np.log2(apart)) / 4)).tolist()  # rounded, so that few tables are needed
-        self.scores = reader.scores(self.offsets, self.task.numbers)  # (rows, steps + 1)
+        self.scores = reader.scores(self.offsets, self.task.numbers)  # (rows, steps + 1, STAGES)
         self.log_likelihood, self.labels = self._infer(self.scores, np.ones(len(self.classes)))
 
     def _infer(self, scores: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:  # (rows, nodes + 1)
         course = self.course
-        expected = self.of_place**_PLACE * weights  # (rows, nodes + 1)
-        likelihoods = (doubted(scores, self.config.misread)[:, self.classes] * expected**course.wholeness) ** self.worth
-        found, marginals = state_marginals(lambda row: course.table(self.apart[row]), likelihoods[:, course.node_of])
+        seen = by_stage(scores, self.config.misread)[:, self.classes[course.node_of], course.stage_of]  # (rows, states)
+        expected = (self.of_place**_PLACE * weights) ** course.wholeness  # (rows, nodes + 1)
+        likelihoods = (seen * expected[:, course.node_of]) ** self.worth
+        found, marginals = state_marginals(lambda row: course.table(self.apart[row]), likelihoods)
         return found, marginals @ np.eye(len(self.classes))[course.node_of]
 
-    def _with_own_looks(self) -> np.ndarray:  # (rows, steps + 1)
+    def _with_own_looks(self) -> np.ndarray:  # (rows, steps + 1, STAGES)
         "The scores, once the means have moved."
         reader = self.reader
         if np.isinf(reader.patience):
             return self.scores
-        means = reader.means[np.append(self.task.numbers, -1)]  # (steps + 1, dimensions)
+        means = reader.means_of(self.task.numbers).mean(1)  # (steps + 1, dimensions)
         seconds = self.video.seconds[:, None] * self.labels @ np.eye(len(means))[self.classes]  # (rows, steps + 1)
         totals = seconds.sum(0)[:, None]  # (steps + 1, 1)
         moves = _OWN_LOOKS * (seconds.T @ self.offsets - totals * means) / (totals + self.course.lengths.mean() / 2)
-        return self.scores + self.offsets @ moves.T - (moves * (means + moves / 2)).sum(1)
+        gains = self.offsets @ moves.T - (moves * (means + moves / 2)).sum(1)  # (rows, steps + 1)
+        return self.scores + gains[..., None]
 
     def refined(self) -> np.ndarray:  # (rows,) nodes; idle is last
         weights = np.ones(len(self.classes))

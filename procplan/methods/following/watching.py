@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['following_graph', 'Track', 'Watcher']
 
-# %% ../../../nbs/4_methods/following/watching.ipynb #1f30ec39
+# %% ../../../nbs/4_methods/following/watching.ipynb #22f81e08
 import math
 from copy import copy, deepcopy
 
@@ -15,7 +15,7 @@ from ...core.endpoints import Step
 from ...foundations.errors import InputError
 from .belief import Belief, shortened
 from .scene import Scene, task_scores
-from ..frame_reader import LONGEST_LOOK, FrameReader, doubted, worth
+from ..frame_reader import LONGEST_LOOK, FrameReader, by_stage, doubted, worth
 from ..task_graph.chains import Path
 from ..task_graph.next_step import NONE, Histories
 from ..task_graph.task_graph import TaskGraph
@@ -34,7 +34,9 @@ def following_graph(planner: Planner) -> tuple[TaskGraph, FrameReader]:
         )
     return graph, graph.reader
 
-# %% ../../../nbs/4_methods/following/watching.ipynb #bac64bc9
+# %% ../../../nbs/4_methods/following/watching.ipynb #64e257da
+_FIRST_AGREEMENT = 0.65  # it counts as one typical step
+_MOST_SHARPNESS = 2.0
 _MISREAD_STEP = 0.3  # the odds that a believed step wasn't done, when the user corrects the follower
 
 
@@ -45,21 +47,36 @@ class Track:
         self.name = name
         self.steps = graph.tasks[name].steps
         self.numbers = graph.tasks[name].numbers
-        self.belief = Belief(
-            graph.anticipator.model(name), reader, self.numbers, math.log(len(graph.tasks[name].sequences))
-        )
+        log_prior = math.log(len(graph.tasks[name].sequences))
+        self.belief = Belief(graph.anticipator.model(name), reader, self.numbers, log_prior)
+        self.agreed = _FIRST_AGREEMENT * reader.seconds.item()  # in seconds
+        self.disagreed = (1 - _FIRST_AGREEMENT) * reader.seconds.item()
         self.scene = Scene(reader.centres[list(graph.vocabulary.tasks).index(name)])
         self.taken_for: tuple[int, int] | None = None  # a step that the user named, and the one that it looks like
 
-    def reading(self, reader: FrameReader, point: np.ndarray, misread: float) -> np.ndarray:  # (steps + 1,)
-        "The probability of each step and of idle, by this point alone."
-        reading = doubted(reader.scores(point - self.scene.centre - self.scene.shift, self.numbers), misread)
+    @property
+    def clarity(self) -> float:
+        return self.agreed / self.disagreed
+
+    def reading(self, reader: FrameReader, point: np.ndarray, misread: float) -> np.ndarray:  # (steps + 1, STAGES)
+        "How well each step, and idle, explains this point."
+        scores = reader.scores(point - self.scene.centre - self.scene.shift, self.numbers)
         if self.taken_for and self.belief.now()[0] == self.taken_for[0]:
             named, looks_like = self.taken_for
-            reading[named], reading[looks_like] = reading[[named, looks_like]].max(), reading[[named, looks_like]].min()
+            scores[named] = scores[looks_like] = scores[[named, looks_like]].max(0)
         else:
             self.taken_for = None
-        return reading
+        sharpness = np.clip(min(self.clarity, reader.clarity.item()) ** 0.4, 1, _MOST_SHARPNESS)
+        return by_stage(sharpness * scores, misread) ** sharpness
+
+    def learn(self, reader: FrameReader, row: np.ndarray, reading: np.ndarray, seconds: float) -> None:
+        "Adapt to a row that the belief has taken."
+        shares = self.belief.shares()
+        expected = shares @ reader.means_of(self.numbers).mean(1)
+        self.scene.learn(reader, reader.points(row), expected, seconds, float(reader.strangeness(row)))
+        agrees = reading[shares.argmax()].max() == reading.max()
+        self.agreed += seconds * agrees
+        self.disagreed += seconds * (not agrees)
 
     def _chance(self, path: Path, first: int) -> float:
         "Of a history's steps from `first` on."
@@ -80,7 +97,7 @@ class Track:
         if step != believed:
             self.taken_for = step, (len(self.steps) if believed == NONE else believed)
 
-# %% ../../../nbs/4_methods/following/watching.ipynb #518e3e65
+# %% ../../../nbs/4_methods/following/watching.ipynb #ac3c6c3a
 _FAR_BEHIND = 15.0  # in log weight
 _TASKS_KEPT = 3
 
@@ -137,10 +154,9 @@ class Watcher:
         point = reader.points(row)
         of_tasks = np.array([task_scores(reader, point, own.scene.centre, own.numbers) for own in self.tracks])
         for track, of_task in zip(self.tracks, doubted(of_tasks, misread), strict=True):
-            likelihoods = (of_task * track.reading(reader, point, misread)) ** worth(reader, seconds, self.config.looks)
-            track.belief.update(likelihoods, self.elapsed)
-            expected = track.belief.shares() @ reader.means[np.append(track.numbers, -1)]
-            track.scene.learn(reader, point, expected, seconds, float(reader.strangeness(row)))
+            reading = track.reading(reader, point, misread)
+            track.belief.update((of_task * reading) ** worth(reader, seconds, self.config.looks), self.elapsed)
+            track.learn(reader, row, reading, seconds)
         self.tracks.sort(key=lambda own: -own.belief.log_weight)
         least = self.track.belief.log_weight - _FAR_BEHIND
         self.tracks[_TASKS_KEPT:] = [own for own in self.tracks[_TASKS_KEPT:] if own.belief.log_weight > least]

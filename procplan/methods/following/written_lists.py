@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reader_of_words', 'written_list']
 
-# %% ../../../nbs/4_methods/following/written_lists.ipynb #eab3de54
+# %% ../../../nbs/4_methods/following/written_lists.ipynb #d62b14ae
 import math
 from collections.abc import Sequence
 from itertools import pairwise
@@ -17,7 +17,7 @@ from ...core.data import IMAGE_MODEL, Corpus, Procedure
 from ...core.queries import check_name
 from ...foundations.errors import InputError, check_limit
 from ..constrained import Constrained
-from ..frame_reader import FrameReader, unit
+from ..frame_reader import STAGES, FrameReader, unit
 from ..prerequisites.demonstrations import name_nodes
 from ..prerequisites.prerequisites import Prerequisites
 from ..prerequisites.step_graph import StepGraph
@@ -27,7 +27,7 @@ from ...planning.planners import Planner
 if TYPE_CHECKING:
     from procplan.inputs.pictures.encoders import Encoder
 
-# %% ../../../nbs/4_methods/following/written_lists.ipynb #8028be58
+# %% ../../../nbs/4_methods/following/written_lists.ipynb #ae27d25f
 _SHARPNESS = 100.0  # from a cosine to a score
 _SHOWN = 0.08  # how far a step moves a frame's row towards its words
 _ABOVE_BLANK = 0.025  # in cosine
@@ -41,16 +41,19 @@ def reader_of_words(steps: Sequence[str], encoder: "Encoder") -> FrameReader:
     blanks = unit(encoder.encode_pictures(Image.new("RGB", (64, 64), colour) for colour in ("black", "white")))
     count, width = words.shape
     stretch = math.sqrt(_SHARPNESS / _SHOWN)
-    means = np.vstack([stretch * _SHOWN * (words - words.mean(0)), np.zeros(width)])
+    means = np.vstack([stretch * _SHOWN * (words - words.mean(0)), np.zeros(width)])[:, None].repeat(STAGES, axis=1)
+    bias = -np.square(means).sum(-1) / 2
+    bias[-1] = -np.inf  # nothing says what idle time looks like
     return FrameReader(
         projection=stretch * np.eye(width, dtype=np.float32),
         centres=np.zeros((1, width)),
         means=means,
-        bias=np.append(-np.square(means[:-1]).sum(1) / 2, -np.inf),
+        bias=bias,
         landmarks=words,
         least_cosine=np.array([(blanks @ words.T).max() + _ABOVE_BLANK]),
         mean_row=np.zeros(width),
         spread=np.ones(1),
+        clarity=np.array([np.inf]),  # only the video can tell
         patience=np.array([0.01]),  # there is no training scene to wait for
         stages=np.full(count, 2),
         rates=np.full(count, 2 / _USUAL_SECONDS),

@@ -96,14 +96,14 @@ class FollowJob(SegmentJob):
             labels.append(watcher.step)
         return labels
 
-# %% ../../../nbs/5_scoring/jobs/segments.ipynb #8eebc511
+# %% ../../../nbs/5_scoring/jobs/segments.ipynb #f277aafd
 class _ProbeJob(FollowJob):
     def labels(self, model: Model, rows: np.ndarray, rate: float, task: str | None) -> Labels:
         graph, reader = following_graph(cast(Planner, model))
         steps = graph.vocabulary.steps_of(task)
         centre = reader.centres[list(graph.vocabulary.tasks).index(task)] if task else reader.centres.mean(0)
         scores = reader.scores(reader.points(rows) - centre, np.array([graph.vocabulary.index[own] for own in steps]))
-        return [[*steps, None][at] for at in scores.argmax(1)]
+        return [[*steps, None][at] for at in scores.max(2).argmax(1)]
 
 
 Reading = Literal["whole", "online", "probe"]
