@@ -46,7 +46,7 @@ colab-test: dist  ## Run the tutorials in a new environment with Colab's package
 	$(PYTHON) tools/try_on_colab.py
 
 results: $(READY)  ## Fill in any stored result that is missing or stale; needs PROCPLAN_DATA
-	for study in corpora protocols results task-graph prerequisites alarms following free-text wordings skip-plan language-first seeing from-pixels failures; do \
+	for study in corpora protocols results task-graph prerequisites alarms following watching free-text wordings skip-plan language-first seeing from-pixels failures; do \
 		$(BIN)/procplan study $$study || failed=1; done; exit $$failed
 
 bench: $(READY)  ## Measure speed again, into results/speed.jsonl

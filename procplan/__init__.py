@@ -5,15 +5,15 @@
 # %% auto #0
 __all__ = ['Corpus', 'CountTable', 'DiffusionPlanner', 'DoubleRetrieval', 'Ensemble', 'FirstOrderChain', 'InputError',
            'LMPlanner', 'LanguageFirst', 'Constrained', 'Prerequisites', 'StepGraph', 'FreeText', 'Rule', 'Encoder',
-           'draw_errors', 'draw_prediction', 'Follower', 'segment', 'evaluate_segments', 'StepGroups', 'StepClassifier',
-           'NetworkConfig', 'PaperTable', 'break_down', 'look_inside', 'LinearProbe', 'NearestNeighbour',
-           'NetworkPlanner', 'Perceiver', 'Pipeline', 'Plan', 'Planner', 'Plans', 'Prediction', 'Procedure', 'Protocol',
-           'Query', 'RandomPlanner', 'ResolvedQuery', 'Scores', 'SkipPlan', 'TaskGraph', 'GraphLearner',
-           'MistakeDetector', 'Segmenter', 'Tracker', 'labelled_videos', 'load_folds', 'ViterbiPlanner', 'Window',
-           'WindowObjective', 'ZeroShot', 'check_planner', 'compare', 'describe', 'evaluate', 'load_corpus',
+           'draw_errors', 'draw_prediction', 'Follower', 'segment', 'evaluate_segments', 'written_list', 'Feed',
+           'StepGroups', 'StepClassifier', 'NetworkConfig', 'PaperTable', 'break_down', 'look_inside', 'LinearProbe',
+           'NearestNeighbour', 'NetworkPlanner', 'Perceiver', 'Pipeline', 'Plan', 'Planner', 'Plans', 'Prediction',
+           'Procedure', 'Protocol', 'Query', 'RandomPlanner', 'ResolvedQuery', 'Scores', 'SkipPlan', 'TaskGraph',
+           'GraphLearner', 'MistakeDetector', 'Segmenter', 'Tracker', 'labelled_videos', 'load_folds', 'ViterbiPlanner',
+           'Window', 'WindowObjective', 'ZeroShot', 'check_planner', 'compare', 'describe', 'evaluate', 'load_corpus',
            'load_planner', 'register', 'score']
 
-# %% ../nbs/package.ipynb #d9e50799
+# %% ../nbs/package.ipynb #cea149ad
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from procplan.inputs.features.timelines import labelled_videos
     from procplan.inputs.pictures.encoders import Encoder
     from procplan.inputs.real_sets import load_folds
+    from procplan.inputs.streams import Feed
     from procplan.learning.network_planners import NetworkConfig, NetworkPlanner, WindowObjective
     from procplan.learning.step_classifiers import StepClassifier
     from procplan.methods.baselines import CountTable, FirstOrderChain, NearestNeighbour, RandomPlanner
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from procplan.methods.ensemble import Ensemble
     from procplan.methods.following.follower import Follower
     from procplan.methods.following.segmenting import segment
+    from procplan.methods.following.written_lists import written_list
     from procplan.methods.free_text.step_groups import StepGroups
     from procplan.methods.free_text.wrapper import FreeText
     from procplan.methods.language_first.language_first import LanguageFirst
@@ -62,11 +64,12 @@ if TYPE_CHECKING:
     from procplan.scoring.jobs.segments import evaluate_segments
     from procplan.scoring.results import PaperTable
 
-# %% ../nbs/package.ipynb #d3c0b49f
+# %% ../nbs/package.ipynb #4e5d37d0
 _all_ = [
     "Corpus", "CountTable", "DiffusionPlanner", "DoubleRetrieval", "Ensemble", "FirstOrderChain", "InputError",
     "LMPlanner", "LanguageFirst", "Constrained", "Prerequisites", "StepGraph", "FreeText", "Rule",
     "Encoder", "draw_errors", "draw_prediction", "Follower", "segment", "evaluate_segments",
+    "written_list", "Feed",
     "StepGroups", "StepClassifier", "NetworkConfig", "PaperTable", "break_down", "look_inside",
     "LinearProbe", "NearestNeighbour", "NetworkPlanner", "Perceiver", "Pipeline", "Plan", "Planner", "Plans",
     "Prediction", "Procedure", "Protocol", "Query", "RandomPlanner", "ResolvedQuery", "Scores", "SkipPlan", "TaskGraph",
@@ -110,6 +113,8 @@ _HOMES = {
     "methods.prerequisites.step_graph": "StepGraph",
     "methods.following.follower": "Follower",
     "methods.following.segmenting": "segment",
+    "methods.following.written_lists": "written_list",
+    "inputs.streams": "Feed",
     "scoring.jobs.segments": "evaluate_segments",
     "methods.probe": "LinearProbe",
     "methods.skip_plan.skip_plan": "SkipPlan",

@@ -18,7 +18,7 @@ from ..inputs.pictures.drawn_videos import drawn_picture, write_drawn_videos
 from ..methods.prerequisites.prerequisites import Prerequisites
 from ..scoring.cases import Case
 
-# %% ../../nbs/6_experiments/stand_ins.ipynb #6ab26e1f
+# %% ../../nbs/6_experiments/stand_ins.ipynb #9c8e1359
 def _with_mistakes(corpus: Corpus) -> Corpus:
     "Every other video does its last step first. The true graphs are those learned without that."
 
@@ -45,9 +45,9 @@ def _drawn(pictures: bool, **options: Json) -> Corpus:
 
 
 def stand_in(source: str, **options: Json) -> Corpus:
-    if source in ("kitchens", "50salads"):
+    if source.startswith(("kitchens", "50salads")):
         return simulated_videos("brew tea", "scramble eggs").under(**options)
-    if source.startswith("handwash") or "pictures" in options:
+    if source.startswith(("handwash", "gtea")) or "pictures" in options:
         return _drawn(options.pop("pictures", None) is not None, **options)
     corpus = load_corpus("starter", **options)
     three_tasks = replace(corpus, procedures=corpus.procedures[:33])

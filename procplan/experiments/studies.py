@@ -84,7 +84,7 @@ class Lab:
 
         return self.results.once([self.experiment, key], labelled)
 
-# %% ../../nbs/6_experiments/studies.ipynb #c6b7a494
+# %% ../../nbs/6_experiments/studies.ipynb #216fbad3
 Experiment = Callable[[Lab], None]
 
 
@@ -109,6 +109,7 @@ STUDIES = (
     "prerequisites",
     "alarms",
     "following",
+    "watching",
     "free-text",
     "wordings",
     "skip-plan",

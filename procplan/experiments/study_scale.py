@@ -174,7 +174,7 @@ def histories(lab: Lab, size: int) -> Iterator[Row]:
             )
             yield {"steps": size, "history": length, "seconds": in_python, "seconds_from_a_shell": cold}
 
-# %% ../../nbs/6_experiments/study_scale.ipynb #e580d0c6
+# %% ../../nbs/6_experiments/study_scale.ipynb #d3874c9b
 @each(hours=(1, 10))
 def following(lab: Lab, hours: int) -> Iterator[Row]:
     corpus = simulated_videos("brew tea") if lab.quick else lab.corpus("50salads")
@@ -183,7 +183,8 @@ def following(lab: Lab, hours: int) -> Iterator[Row]:
     count = 36 if lab.quick else 3600 * hours
     with threadpool_limits(1):
         seconds = _seconds(lambda: deque(map(follower.update, islice(cycle(rows), count)), maxlen=0), 1)
-    held = len(pickle.dumps([(belief.paths, belief.histories, belief.mass) for belief in follower.beliefs.values()]))
+    beliefs = [track.belief for track in follower.watcher.tracks]
+    held = len(pickle.dumps([(own.paths, own.histories, own.mass) for own in beliefs]))
     yield {"hours": hours, "seconds": seconds, "rows_a_second": count / seconds, "held_kb": held / 1e3}
 
 

@@ -106,7 +106,7 @@ def _method_flags(parser: ArgumentParser, trains: bool = True) -> None:
 
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 
-# %% ../../nbs/7_front_ends/cli.ipynb #c9324089
+# %% ../../nbs/7_front_ends/cli.ipynb #382bee9c
 def _graph_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--graph", type=Path, metavar="FILE", help="prerequisites to keep, as `graph --json` writes")
 
@@ -123,9 +123,15 @@ def _prerequisite_flags(parser: ArgumentParser) -> None:
 
 def _video_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--model", required=True, metavar="DIR", help="a task-graph that was trained with --features or --videos")
+    source = parser.add_mutually_exclusive_group(required=True).add_argument
+    source("--model", metavar="DIR", help="a task-graph that was trained with --features or --videos")
+    source(
+        "--step", action="append", dest="listed", metavar="TEXT", help="with no model: each step of a list, in order"
+    )
+    add("--encoder", metavar="NAME", help="with --step: an image-text model; by default SigLIP")
     add("--task", help="by default it is worked out")
-    add("--feature-rate", type=float, metavar="ROWS", help="rows a second; by default as in training")
+    about = "rows a second, of a feature file or to make of a video; by default as in training, and with --step 2"
+    add("--feature-rate", "--rate", type=float, metavar="ROWS", help=about)
     _graph_flag(parser)
     _method_flags(parser, trains=False)
 
@@ -240,7 +246,7 @@ def _benchmark_flags(parser: ArgumentParser) -> None:
     _method_flags(parser)
     _data_flags(parser, several=True)
 
-# %% ../../nbs/7_front_ends/cli.ipynb #64749311
+# %% ../../nbs/7_front_ends/cli.ipynb #e0816006
 _HOMES = (commands, graph_commands, plan_command, scoring_commands, steps_command, video_commands)  # of each `run_`
 _WRITERS = ("plan", "graph", "check", "segment", "train", "evaluate", "benchmark", "steps", "features")
 
@@ -276,7 +282,11 @@ def build_parser() -> ArgumentParser:
     add("--false-alarms", type=float, default=0.05, metavar="SHARE", help=budget)
     add = command("follow", "Follow a video second by second, and say what comes next.", _video_flags)
     add("--false-alarms", type=float, default=0.02, metavar="SHARE", help=budget)
-    add("file", type=Path, help="a video, a feature file, or - for a row a line on standard input")
+    add("file", type=Path, nargs="?", help="a video, a feature file, or - for a row a line on standard input")
+    add("--camera", type=_whole, metavar="N", help="in the place of a file: a camera, from 0. Ctrl-C finishes")
+    add("--video", type=Path, metavar="-", help="in the place of a file: a video that is piped in")
+    add("--events", action="store_true", help="print the events alone, a line each")
+    add("--least", action="append", default=[], metavar="STEP=SECONDS", help="how long a step must last")
     add("--next", type=int, default=3, metavar="N", help="steps to look ahead (default 3)")
     add("--top", type=int, default=3, metavar="K", help="how many plans (default 3)")
     add = command("segment", "Draft the steps of whole videos, with their times.", _video_flags, json=False)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BusyError', 'Sessions', 'Service']
 
-# %% ../../nbs/7_front_ends/service.ipynb #414e48ed
+# %% ../../nbs/7_front_ends/service.ipynb #b7f140bc
 import base64
 import os
 import secrets
@@ -19,15 +19,20 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from ..core.endpoints import GivenEndpoint, names_file
+from ..core.endpoints import VIDEO_SUFFIXES, GivenEndpoint, Step, names_file
 from ..core.queries import Query
 from ..foundations.errors import InputError
 from ..foundations.plain_data import Json, Record
 from .graph_commands import check_record
+from ..inputs.features.files import FEATURE_SUFFIXES
+from ..inputs.features.timelines import working_rate
 from ..inputs.labels.records import as_record, check_keys
+from ..inputs.streams import Feed
 from ..methods.constrained import prerequisites_of
 from ..methods.following.follower import Follower
+from ..methods.following.reports import Report
 from ..methods.following.watching import following_graph
+from ..methods.task_graph.seen_windows import TaskModel
 from ..planning.planners import Planner
 from ..scoring.exchange import read_query
 
@@ -75,10 +80,11 @@ def _refuse_files(query: Query, planner: Planner) -> None:
         if names_file(name) and name not in planner.vocabulary.index:
             raise InputError(f"{name!r} looks like a file, and the server opens none. Send its content as a data: URL.")
 
-# %% ../../nbs/7_front_ends/service.ipynb #e7ebc243
+# %% ../../nbs/7_front_ends/service.ipynb #4cfa1fbc
 _MOST_SESSIONS = 64
 _IDLE_SECONDS = 60
 _MOST_ROWS = 3600  # in one request
+_MOST_SECONDS = 4 * 3600  # of a file
 _MOST_AHEAD = 10  # for `next` and `top`, which every row pays for
 
 
@@ -110,8 +116,9 @@ class Sessions:
         self.kept[session] = follower, time.monotonic()
         self.kept.move_to_end(session)
 
-# %% ../../nbs/7_front_ends/service.ipynb #63c39a1a
-_OPTIONS = ("task", "next", "top", "false_alarms")
+# %% ../../nbs/7_front_ends/service.ipynb #750d2d86
+_OPTIONS = ("task", "next", "top", "false_alarms", "least")
+_FILE_SUFFIXES = (*VIDEO_SUFFIXES, *FEATURE_SUFFIXES, ".txt", ".csv", ".jsonl")
 
 
 def _new_follower(planner: Planner, record: Record) -> Follower:
@@ -120,6 +127,54 @@ def _new_follower(planner: Planner, record: Record) -> Follower:
     if max(follower.next, follower.top) > _MOST_AHEAD:
         raise InputError(f'In following over HTTP, "next" and "top" may be at most {_MOST_AHEAD}.')
     return follower
+
+
+def _of_rows(follower: Follower, rows: Json, times: Json) -> Iterator[Report]:
+    if not isinstance(rows, list) or not 0 < len(rows) <= _MOST_ROWS:
+        raise InputError(f'"rows" must be a list of 1 to {_MOST_ROWS} observations.')
+    if times is not None and not (isinstance(times, list) and len(times) == len(rows)):
+        raise InputError('"times" must be a list with a number of seconds for each row.')
+    for row, seconds in zip(rows, times or [None] * len(rows), strict=True):
+        yield follower.update(_observation(row), seconds)
+
+
+def _of_file(follower: Follower, file: Json) -> Iterator[Report | None]:
+    "Only the name's extension is used, to tell what the content is."
+    record = as_record(file, '"file"')
+    check_keys(record, ("name", "data"), '"file"')
+    suffix = Path(str(record.get("name"))).suffix.lower()
+    content = _observation(record.get("data"))
+    if suffix not in _FILE_SUFFIXES or not isinstance(content, bytes):
+        raise InputError(
+            f'A "file" has its "data" as a data: URL, and a "name" that ends in {", ".join(_FILE_SUFFIXES)}.'
+        )
+    with TemporaryDirectory() as folder:
+        (path := Path(folder, f"file{suffix}")).write_bytes(content)
+        try:
+            yield from follower.row_by_row(Feed(path, is_live=False) if suffix in VIDEO_SUFFIXES else path)
+        except InputError as error:
+            raise InputError(str(error).replace(str(path), "the file")) from error
+
+
+def _followed(follower: Follower, record: Record) -> Iterator[Report | None]:
+    "All that a request asks of a follower, in order."
+    if not any(record.get(key) for key in ("file", "correct", "finish")) or record.get("rows") is not None:
+        yield from _of_rows(follower, record.get("rows"), record.get("times"))
+    if record.get("file"):
+        yield from _of_file(follower, record["file"])
+    if record.get("correct"):
+        yield follower.correct(record["correct"])
+    if record.get("finish"):
+        yield follower.finish()
+
+
+def _checklist(task: TaskModel) -> list[Step]:
+    "A task's steps: as they were always done, or else each once, by its mean place."
+    if len(set(task.sequences)) == 1:
+        return [task.steps[step] for step in task.sequences[0]]
+    steps = np.concatenate(task.sequences)
+    places = np.concatenate([np.linspace(0, 1, len(sequence)) for sequence in task.sequences])
+    return [task.steps[step] for step in np.argsort(np.bincount(steps, places) / np.bincount(steps), kind="stable")]
 
 
 class Service:
@@ -135,11 +190,19 @@ class Service:
         "What the model knows, and what it can be asked."
         planner = self.planner
         can = ["plan", *(["check"] if self.prerequisites else [])]
+        following = {}
         with suppress(InputError):
-            following_graph(planner)
+            graph, reader = following_graph(planner)
             can.append("follow")
+            checklists = {name: _checklist(task) for name, task in graph.tasks.items()}
+            following = {"checklists": checklists, "rate": working_rate(reader.rate.item())}
         reads_pictures = "pictures" in planner.accepts or bool(planner.trained_on.get("encoder"))
-        return {"method": planner.name, "tasks": planner.vocabulary.tasks, "can": can, "pictures": reads_pictures}
+        return {
+            "method": planner.name,
+            "tasks": planner.vocabulary.tasks,
+            "can": can,
+            "pictures": reads_pictures,
+        } | following
 
     def warm_up(self) -> None:
         "Load the encoder now, so that the first picture doesn't wait for it."
@@ -172,12 +235,10 @@ class Service:
         return check_record(self.prerequisites, request, "The request").to_dict()
 
     def follow(self, request: Json) -> Iterator[Record | None]:
-        "`None` after each of `rows`, where the work may be put aside or given up, and then the answer."
+        "`None` after each row, where the work may be put aside or given up, and then the answer."
         record = as_record(request, "The request")
-        check_keys(record, ("rows", "session", *_OPTIONS), "The request")
-        rows, session = record.get("rows"), record.get("session")
-        if not isinstance(rows, list) or not 0 < len(rows) <= _MOST_ROWS:
-            raise InputError(f'"rows" must be a list of 1 to {_MOST_ROWS} observations, one for each second.')
+        check_keys(record, ("rows", "times", "file", "correct", "finish", "session", *_OPTIONS), "The request")
+        session = record.get("session")
         if session is None:
             before = _new_follower(self.planner, record)
             self.sessions.make_room()  # so that a full server refuses before the work
@@ -186,8 +247,10 @@ class Service:
             self.sessions.keep(session, before)  # it is no longer idle
         follower = before.copy()
         reports = []
-        for row in rows:
-            reports.append(follower.update(_observation(row)).to_dict())
+        for report in _followed(follower, record):
+            reports += [report.to_dict()] if report else []
+            if len(reports) > _MOST_SECONDS:
+                raise InputError(f"The file lasts over {_MOST_SECONDS // 3600} hours. Use procplan follow for it.")
             yield None
         if session is not None and self.sessions[session] is not before:
             raise InputError("Another request of this session came between. Send one at a time.")

@@ -5,48 +5,86 @@
 # %% auto #0
 __all__ = ['run_follow', 'steps_table', 'run_segment']
 
-# %% ../../nbs/7_front_ends/video_commands.ipynb #a0e82484
+# %% ../../nbs/7_front_ends/video_commands.ipynb #0eca31b2
 import json
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from ..core.data import Procedure
+from ..core.data import IMAGE_MODEL, Procedure
 from ..core.endpoints import VIDEO_SUFFIXES
 from ..foundations.errors import InputError, escape_controls, log
 from ..foundations.markup import as_csv, write_csv
 from ..foundations.outputs import check_output
-from .options import saved_model
+from .options import saved_model, settings_of, within_graph
 from .output_files import check_outputs
 from ..inputs.features.files import FEATURE_SUFFIXES
 from ..inputs.pictures.extraction import check_distinct_names, files_at
+from ..inputs.streams import Feed
 from ..methods.following.follower import Follower
+from ..methods.following.reports import Event, Report
 from ..methods.following.segmenting import segment
 from ..methods.following.watching import following_graph
+from ..methods.following.written_lists import written_list
+from ..planning.planners import Planner
 
-# %% ../../nbs/7_front_ends/video_commands.ipynb #b47e2993
+# %% ../../nbs/7_front_ends/video_commands.ipynb #3eefee0a
+def _model(args: Namespace) -> Planner:
+    if args.listed:
+        planner = written_list(args.listed, args.task or "task", args.encoder or IMAGE_MODEL)
+        return within_graph(planner.adjust(**settings_of(args)), args)
+    if args.encoder:
+        raise InputError("A model sees through the encoder that it was trained with. --encoder goes with --step.")
+    return saved_model(args)
+
+# %% ../../nbs/7_front_ends/video_commands.ipynb #0a081582
+def _source(args: Namespace) -> Path | Feed:
+    if sum(given is not None for given in (args.file, args.camera, args.video)) != 1:
+        raise InputError("Give one thing to follow: a file, --camera N, or --video - for a video that is piped in.")
+    if args.file:
+        return args.file
+    return Feed(args.camera) if args.video is None else Feed(args.video, is_live=not args.video.is_file())
+
+
+def _least(pairs: Sequence[str]) -> dict[str, float]:
+    try:
+        return {step.strip(): float(seconds) for step, seconds in (pair.rsplit("=", 1) for pair in pairs)}
+    except ValueError as error:
+        raise InputError('--least takes a step and its seconds, such as --least "rub palms=5".') from error
+
+
+def _reports(follower: Follower, args: Namespace) -> Iterator[Report]:
+    source = _source(args)
+    with suppress(KeyboardInterrupt) if args.camera is not None else suppress():
+        yield from follower.follow(source, args.feature_rate)
+    if follower.time is None:
+        raise InputError(f"{'The input' if args.file in (None, Path('-')) else args.file} holds no rows.")
+    if args.events or not args.json:
+        yield follower.finish()
+
+
 def run_follow(args: Namespace) -> None:
-    planner = saved_model(args)
-    follower = Follower(planner, args.task, args.next, args.top, args.false_alarms)
+    _source(args)  # a bad one is refused before any model loads
+    follower = Follower(_model(args), args.task, args.next, args.top, args.false_alarms, _least(args.least))
     shown = None
-    mistakes_shown = set()
-    for report in follower.follow(args.file, args.feature_rate):
-        news = (report.step, report.done, [plan.steps for plan in report.plans[:1]])
-        if args.json or news != shown:
-            print(json.dumps(report.to_dict()) if args.json else report, flush=True)
+    for report in _reports(follower, args):
+        news = (report.step, report.recognised, report.done, [plan.steps for plan in report.plans[:1]])
+        lines: list[Report | Event]
+        if args.events or args.json:
+            lines = list(report.events) if args.events else [report]
+        else:
+            lines = [report] if news != shown and not follower.is_finished else []
+            lines += [event for event in report.events if event.kind in ("mistake", "withdrawn", "complete")]
         shown = news
-        for mistake in () if args.json else report.mistakes:
-            if mistake.reason not in mistakes_shown:
-                print(escape_controls(f"        ! {mistake.reason}"), flush=True)
-                mistakes_shown.add(mistake.reason)
-    if shown is None:
-        raise InputError(f"{'Standard input' if str(args.file) == '-' else args.file} holds no rows.")
+        for line in lines:
+            print(json.dumps(line.to_dict()) if args.json else line, flush=True)
 
-# %% ../../nbs/7_front_ends/video_commands.ipynb #f6dd0f2e
+# %% ../../nbs/7_front_ends/video_commands.ipynb #4958c524
 def steps_table(procedures: Sequence[Procedure]) -> str:
     "Procedures with times, as CSV."
     rows = [
-        (procedure.video, procedure.task, step, f"{start:g}", f"{end:g}")
+        (procedure.video, procedure.task, step, f"{start:.15g}", f"{end:.15g}")
         for procedure in procedures
         for step, (start, end) in zip(procedure.steps, procedure.spans or (), strict=True)
     ]
@@ -69,7 +107,7 @@ def run_segment(args: Namespace) -> None:
     if args.out_file:
         check_output(args.out_file, files)
     check_outputs(args)
-    planner = saved_model(args)
+    planner = _model(args)
     following_graph(planner)
     task = planner.vocabulary.match_task(args.task)[0] if args.task else None
     drafts = []
@@ -84,7 +122,7 @@ def run_segment(args: Namespace) -> None:
         raise InputError("None of the files could be read.")
     for draft in drafts:
         if not draft.steps:
-            log.warning(f"Found no step in {draft.video}, so the table has no row of it.")
+            log.warning(f"Found no step that this model knows in {draft.video}, so the table has no row of it.")
     table = steps_table(drafts)
     if not args.out_file:
         return print(table, end="")

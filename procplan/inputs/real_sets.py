@@ -24,7 +24,7 @@ from .labels.assembly101 import NameStep, assembly_draft, both_parts
 from .labels.drafts import to_procedures
 from .labels.records import read_text
 
-# %% ../../nbs/2_inputs/real_sets.ipynb #fcb719cb
+# %% ../../nbs/2_inputs/real_sets.ipynb #784b58c7
 def set_folder(name: str) -> Path:
     folder = Path(os.environ.get("PROCPLAN_DATA", ""), name).expanduser()
     if not folder.is_dir():
@@ -45,10 +45,16 @@ def _handwash(is_tested: Callable[[str], bool], **options: Json) -> list[Corpus]
     return [only(corpus, lambda p: p.split != "test" or is_tested(p.video))]
 
 
+def _gtea(**options: Json) -> list[Corpus]:
+    folder = set_folder("gtea")
+    observed: Record = {} if any(map(options.get, OBSERVED)) else {"videos": folder / "videos"}
+    return [load_corpus(folder / "steps.csv", **options | observed)]
+
+
 def _one_video_a_task(corpus: Corpus) -> Corpus:
     "Of the training videos, only each task's first."
     firsts = {p.task: p for p in reversed(corpus.train.procedures)}
-    return only(corpus, lambda p: p.split == "test" or p is firsts[p.task])
+    return only(corpus, lambda p: p.split == "test" or p.video == firsts[p.task].video)
 
 
 def _distinct_recipes(**options: Json) -> list[Corpus]:
@@ -90,7 +96,7 @@ def _assembly101_o(**protocol: str) -> list[Corpus]:
         )
     ]
 
-# %% ../../nbs/2_inputs/real_sets.ipynb #447604f1
+# %% ../../nbs/2_inputs/real_sets.ipynb #fa3a6c97
 _OTHER_SINK = ("p09", "p10")
 REAL_SETS: dict[str, Callable[..., list[Corpus]]] = {
     "kitchens": lambda **options: folds_at(set_folder("kitchens"), **options),
@@ -99,6 +105,7 @@ REAL_SETS: dict[str, Callable[..., list[Corpus]]] = {
     "handwash": partial(_handwash, lambda _: True),
     "handwash-same-sink": partial(_handwash, lambda video: video not in _OTHER_SINK),
     "handwash-other-sink": partial(_handwash, lambda video: video in _OTHER_SINK),
+    "gtea": _gtea,
     "captaincook4d-21": _distinct_recipes,
     "assembly101": _assembly101,
     "assembly101-o": _assembly101_o,

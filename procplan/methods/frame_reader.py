@@ -61,13 +61,13 @@ class FrameReader:
         "The log-likelihood of some steps and of idle, but for a constant, from points less their centre."
         return np.tensordot(offsets, self.means_of(numbers), (-1, -1)) + self.bias[np.append(numbers, -1)]
 
-# %% ../../nbs/4_methods/frame_reader.ipynb #7b1a4a95
+# %% ../../nbs/4_methods/frame_reader.ipynb #ae09ec92
 LONGEST_LOOK = 3.0  # seconds; rows that are further apart have a gap between them
 
 
-def worth(reader: FrameReader, seconds: np.ndarray | float, looks: float) -> np.ndarray:
-    "The part of one look that a row is, when it stands for so many seconds."
-    return np.minimum(1, looks * np.minimum(seconds, LONGEST_LOOK) / reader.seconds.item())
+def worth(seconds: np.ndarray | float, typical: float, looks: float) -> np.ndarray:
+    "The part of one look that a row is, when it stands for so many seconds of a step that lasts `typical` ones."
+    return np.minimum(1, looks * np.minimum(seconds, LONGEST_LOOK) / typical)
 
 
 def doubted(scores: np.ndarray, misread: float) -> np.ndarray:  # (..., classes) both

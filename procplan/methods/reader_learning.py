@@ -108,10 +108,11 @@ def _durations(sample: Sample, steps: int) -> dict[str, np.ndarray]:
         "seconds": np.median(every_length, keepdims=True),
     }
 
-# %% ../../nbs/4_methods/reader_learning.ipynb #0597a4da
+# %% ../../nbs/4_methods/reader_learning.ipynb #90ac49f7
 SHRINKAGE = 0.5
 _LEAD = 5.0
-_IDLE_HANDICAP = math.log(0.25)
+_IDLE_HANDICAP = math.log(0.2)
+_SHOWN_AGAIN = 0.8  # of a step's mean, in a new video
 _IMAGINED_TIMES = 2
 _VIDEOS_TRIED = 200
 
@@ -177,7 +178,10 @@ def _looks(sample: Sample, stages: np.ndarray, tasks: int) -> dict[str, np.ndarr
     projection *= math.sqrt(_LEAD / _lead(centred @ projection, means @ projection, sample.classes, row_tasks))
 
     means = _stage_means(sample, centred @ projection, means @ projection, stages)
-    bias = np.where(np.isin(range(steps + 1), sample.classes)[:, None], -np.square(means).sum(-1) / 2, -np.inf)
+    is_shown = np.isin(range(steps + 1), sample.classes)
+    lengths = np.linalg.norm(means[:-1], axis=-1, keepdims=True) + 1e-9  # (steps, STAGES, 1)
+    means[:-1] *= np.sqrt(lengths[is_shown[:-1]].mean() / lengths)
+    bias = np.where(is_shown[:, None], -_SHOWN_AGAIN * np.square(means).sum(-1) / 2, -np.inf)
     bias[-1] += _IDLE_HANDICAP
     return {
         "projection": projection.astype(np.float32),
@@ -187,7 +191,7 @@ def _looks(sample: Sample, stages: np.ndarray, tasks: int) -> dict[str, np.ndarr
         "clarity": np.array([_clarity(sample, centred @ projection)]),
     }
 
-# %% ../../nbs/4_methods/reader_learning.ipynb #8ca944f1
+# %% ../../nbs/4_methods/reader_learning.ipynb #933cd806
 _SURELY_FAMILIAR = 0.79
 
 
@@ -204,7 +208,7 @@ def _familiarity(sample: Sample, steps: int) -> dict[str, np.ndarray]:
     }
 
 
-_PATIENCE = 2  # typical steps
+_PATIENCE = 3  # typical steps
 
 
 def learn_reader(corpus: Corpus, vocabulary: Vocabulary) -> FrameReader:

@@ -23,7 +23,7 @@ from ..prerequisites.mistakes import Mistake
 from ..prerequisites.prerequisites import Prerequisites
 from ..task_graph.chains import Path
 
-# %% ../../../nbs/4_methods/following/alerts.ipynb #d82af53b
+# %% ../../../nbs/4_methods/following/alerts.ipynb #04c69e8f
 class Slip(NamedTuple):
     "What makes a mistake the same one in two histories."
 
@@ -116,7 +116,6 @@ class Alerts:
                 del self.standing[slip]
                 yield Event("withdrawn", time, slip.step, self.ids.pop(slip))
 
-        self.suspicions = suspicions
         clarity = min(watcher.reader.clarity.item(), _ALLOWANCE * watcher.track.clarity)
         trust = 1 - (1 / (1 + clarity)) ** 2
         wait = 0 if is_over else _WAIT * (1 - trust) * watcher.reader.seconds.item()

@@ -18,10 +18,10 @@ from ..frame_reader import LONGEST_LOOK, STAGES, FrameReader
 from ..task_graph.chains import Path
 from ..task_graph.seen_windows import TaskModel
 
-# %% ../../../nbs/4_methods/following/courses.ipynb #1302085a
+# %% ../../../nbs/4_methods/following/courses.ipynb #626e7884
 _UNSEEN = 0.01  # the count of any move
 _NEARBY = 0.05  # of a move past one step; it halves with each further one, and is a quarter of that backwards
-_SKIPPED_IN_A_LIST = 0.002
+_SKIPPED_IN_A_LIST = 1e-4
 
 
 def counted_moves(sequences: list[Path], size: int) -> np.ndarray:  # (steps + 1, steps) the last row is the beginning

@@ -52,7 +52,7 @@ def as_row(value: Any, width: int, trained_on: Record) -> np.ndarray:  # (width,
         raise InputError("A row holds NaN or infinity.")
     return row.ravel()
 
-# %% ../../../nbs/4_methods/following/follower.ipynb #c9382458
+# %% ../../../nbs/4_methods/following/follower.ipynb #d5b8f87a
 class Follower:
     "Follows one run of a task as it is done."
 
@@ -133,15 +133,20 @@ class Follower:
         feature_rate: float | None = None,  # Rows a second; by default as in training, and for an array 1
     ) -> Iterator[Report]:
         "Take every row, and report once a second."
-        rows = rows_of(video, self.reader.width, self.graph.trained_on, self.reader.rate.item(), feature_rate, True)
+        return (report for report in self.row_by_row(video, feature_rate) if report)
+
+    def row_by_row(self, video: Source, rate: float | None = None) -> Iterator[Report | None]:
+        "As `follow`, with `None` after each row that has no report."
+        rows = rows_of(video, self.reader.width, self.graph.trained_on, self.reader.rate.item(), rate, is_live=True)
         begins = 0 if self.time is None else math.floor(self.time) + 1  # a second file goes on from the first
         reported = None
         for time, row in rows:
             if reported is None and time >= begins:  # unless its own times do that already
                 begins = 0
             self.see(row, begins + time)
-            if reported != (reported := math.floor(begins + time)):
-                yield replace(self.report(), time=reported)
+            second = math.floor(begins + time)
+            yield None if second == reported else replace(self.report(), time=second)
+            reported = second
 
     def correct(
         self,

@@ -48,8 +48,8 @@ def _familiar(reader: FrameReader, rows: np.ndarray, seconds: np.ndarray) -> np.
     three_seconds = 2 * round(1 / max(0.1, np.median(seconds))) + 1
     return median_filter(reader.is_familiar(rows), three_seconds, mode="nearest")
 
-# %% ../../../nbs/4_methods/following/segmenting.ipynb #357ca925
-_ROUNDS = 6
+# %% ../../../nbs/4_methods/following/segmenting.ipynb #cae3152f
+_ROUNDS = 5
 _OWN_LOOKS = 0.25  # how far a mean moves
 _PUSH = 0.45
 _LEAST_SHARE = 0.01
@@ -67,7 +67,8 @@ class Labelling:
         offsets = video.points - reader.centres[list(graph.vocabulary.tasks).index(task)]
         self.offsets = offsets - shift_of(reader, video.seconds @ offsets, total, video.strangeness)
         self.classes = np.append(self.course.steps, -1)  # (nodes + 1,) each one's step, and idle
-        self.worth = worth(reader, video.seconds, self.config.looks)[:, None]  # (rows, 1)
+        typical = self.course.lengths[0] if reader.is_written else reader.seconds.item()
+        self.worth = worth(video.seconds, typical, self.config.looks)[:, None]  # (rows, 1)
         self.of_place = self.course.of_place((video.seconds.cumsum() - video.seconds / 2) / total)
         apart = np.diff(video.times, prepend=video.times[0] - 1)
         self.apart = (2 ** (np.round(4 * np.log2(apart)) / 4)).tolist()  # rounded, so that few tables are needed
@@ -96,14 +97,14 @@ class Labelling:
 
     def refined(self) -> np.ndarray:  # (rows,) nodes; idle is last
         weights = np.ones(len(self.classes))
-        for _ in range(_ROUNDS - 1):
+        for _ in range(0 if self.reader.is_written else _ROUNDS):
             seconds = self.video.seconds @ self.labels[:, :-1]
             shortfall = (self.course.shares + _LEAST_SHARE) / (seconds / (seconds.sum() + 1e-9) + _LEAST_SHARE)
             weights[:-1] = np.sqrt(weights[:-1]) * shortfall**_PUSH  # the root keeps the pushes from adding up
             _, self.labels = self._infer(self._with_own_looks(), weights)
         return self.labels.argmax(1)
 
-# %% ../../../nbs/4_methods/following/segmenting.ipynb #54014255
+# %% ../../../nbs/4_methods/following/segmenting.ipynb #d0f7cefc
 _TASKS_TRIED = 3
 
 
@@ -114,7 +115,8 @@ def _likeliest(graph: TaskGraph, reader: FrameReader, task: str | None, video: F
     scores = [
         task_scores(reader, video.points, reader.centres[at], graph.tasks[own].numbers) for at, own in enumerate(names)
     ]
-    fits = worth(reader, video.seconds, graph.config.looks) @ np.log(doubted(np.array(scores).T, graph.config.misread))
+    counts_as = worth(video.seconds, reader.seconds.item(), graph.config.looks)
+    fits = counts_as @ np.log(doubted(np.array(scores).T, graph.config.misread))
     tried = {at: Labelling(graph, reader, names[at], video) for at in np.argsort(-fits, kind="stable")[:_TASKS_TRIED]}
     return tried[max(tried, key=lambda at: fits[at] + tried[at].log_likelihood)]
 

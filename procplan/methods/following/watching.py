@@ -97,7 +97,7 @@ class Track:
         if step != believed:
             self.taken_for = step, (len(self.steps) if believed == NONE else believed)
 
-# %% ../../../nbs/4_methods/following/watching.ipynb #ac3c6c3a
+# %% ../../../nbs/4_methods/following/watching.ipynb #36bd9c0b
 _FAR_BEHIND = 15.0  # in log weight
 _TASKS_KEPT = 3
 
@@ -151,11 +151,12 @@ class Watcher:
             return
         self.elapsed, self._unseen = self._unseen + seconds, 0.0
         seconds = min(seconds, LONGEST_LOOK)
+        counts_as = worth(seconds, reader.seconds.item(), self.config.looks)
         point = reader.points(row)
         of_tasks = np.array([task_scores(reader, point, own.scene.centre, own.numbers) for own in self.tracks])
         for track, of_task in zip(self.tracks, doubted(of_tasks, misread), strict=True):
             reading = track.reading(reader, point, misread)
-            track.belief.update((of_task * reading) ** worth(reader, seconds, self.config.looks), self.elapsed)
+            track.belief.update((of_task * reading) ** counts_as, self.elapsed)
             track.learn(reader, row, reading, seconds)
         self.tracks.sort(key=lambda own: -own.belief.log_weight)
         least = self.track.belief.log_weight - _FAR_BEHIND

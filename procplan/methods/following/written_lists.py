@@ -27,9 +27,9 @@ from ...planning.planners import Planner
 if TYPE_CHECKING:
     from procplan.inputs.pictures.encoders import Encoder
 
-# %% ../../../nbs/4_methods/following/written_lists.ipynb #ae27d25f
-_SHARPNESS = 100.0  # from a cosine to a score
-_SHOWN = 0.08  # how far a step moves a frame's row towards its words
+# %% ../../../nbs/4_methods/following/written_lists.ipynb #2568114b
+_SHARPNESS = 60.0  # from a cosine to a score
+_SHOWN = 0.04  # how far a step moves a frame's row towards its words
 _ABOVE_BLANK = 0.025  # in cosine
 _USUAL_SECONDS = 6.0  # of a step, for a follower; `segment` knows the video's length
 

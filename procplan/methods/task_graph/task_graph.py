@@ -58,14 +58,14 @@ def endpoint_patterns(
     patterns[wait_then_jump] += 1  # so that there is always an answer
     return [(pattern, count / (len(alike) + 2)) for pattern, count in patterns.most_common()]
 
-# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #b7ba3d34
+# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #6f692e6a
 @dataclass(frozen=True)
 class TaskGraphConfig(GraphConfig):
     "The settings of the counts, whether plans keep the learned prerequisites, and how videos are read."
 
     _: KW_ONLY
     prerequisites: bool = True
-    looks: float = within(6.0, 0.01)  # in following: the independent looks that a typical step's rows amount to
+    looks: float = within(7.0, 0.01)  # in following: the independent looks that a typical step's rows amount to
     misread: float = within(0.05, 1e-6, 1)  # and the share of each second's reading that is doubted
     false_alarms: float = within(FALSE_ALARMS, 1e-4, 0.999)  # the budget under which the job `mistakes` is scored
     encoder: str = IMAGE_MODEL  # turns pixels into features, unless the corpus names an encoder
