@@ -92,6 +92,7 @@ website:
           - 2_inputs/starter.ipynb
           - 2_inputs/observing.ipynb
           - 2_inputs/streams.ipynb
+          - 2_inputs/live.ipynb
           - 2_inputs/arriving_queries.ipynb
           - section: Labels
             contents:
@@ -237,9 +238,16 @@ website:
           - section: Following a video
             contents:
               - 4_methods/following/index.ipynb
+              - 4_methods/following/scene.ipynb
               - 4_methods/following/belief.ipynb
+              - 4_methods/following/watching.ipynb
+              - 4_methods/following/reports.ipynb
+              - 4_methods/following/milestones.ipynb
+              - 4_methods/following/alerts.ipynb
               - 4_methods/following/follower.ipynb
+              - 4_methods/following/courses.ipynb
               - 4_methods/following/segmenting.ipynb
+              - 4_methods/following/written_lists.ipynb
           - section: Steps in free text
             contents:
               - 4_methods/free_text/index.ipynb
@@ -267,6 +275,7 @@ website:
           - 4_methods/constrained.ipynb
           - 4_methods/probe.ipynb
           - 4_methods/frame_reader.ipynb
+          - 4_methods/reader_learning.ipynb
           - 4_methods/discriminant.ipynb
           - 4_methods/zero_shot.ipynb
           - 4_methods/baselines.ipynb
@@ -309,6 +318,7 @@ website:
           - 6_experiments/study_alarms.ipynb
           - 6_experiments/random_tasks.ipynb
           - 6_experiments/study_following.ipynb
+          - 6_experiments/study_watching.ipynb
           - 6_experiments/study_free_text.ipynb
           - 6_experiments/rewordings.ipynb
           - 6_experiments/study_wordings.ipynb
@@ -341,6 +351,7 @@ website:
           - 7_front_ends/service.ipynb
           - 7_front_ends/server.ipynb
           - 7_front_ends/server_page.ipynb
+          - 7_front_ends/follow_page.ipynb
           - 7_front_ends/inside.ipynb
           - 7_front_ends/sub_chain_plots.ipynb
           - 7_front_ends/explorer.ipynb

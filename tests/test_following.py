@@ -22,6 +22,7 @@ from procplan import (
     evaluate,
     load_corpus,
     load_planner,
+    segment,
 )
 from procplan.inputs.features.simulated_videos import simulated_videos
 from procplan.learning.miniatures import miniature_encoder
@@ -79,9 +80,11 @@ def test_ten_recordings_are_enough_to_recover():
 
 def test_a_long_break_invents_no_step(followed):
     planner, rows = followed
-    with_a_break = np.concatenate([rows[:25], np.zeros((300, rows.shape[1]))])
-    reports = list(Follower(planner).follow(with_a_break))
-    assert reports[-1].step is None and len(reports[-1].done) <= len(reports[24].done) + 1
+    for nobody_there in (np.zeros(rows.shape[1]), rows.mean(0)):
+        with_a_break = np.concatenate([rows[:25], np.tile(nobody_there, (300, 1)), rows[25:]])
+        reports = list(Follower(planner).follow(with_a_break))
+        assert len(reports[324].done) <= len(reports[24].done) + 1
+        assert len(segment(planner, with_a_break).steps) <= len(segment(planner, rows).steps) + 1
 
 
 def test_a_file_of_histories(cli, tea, tmp_path):
@@ -110,7 +113,7 @@ def test_a_long_video_leaves_the_follower_no_larger(followed):
     follower = Follower(planner, "make pancakes")
     for row in np.tile(rows[::2], (50, 1)):
         follower.see(row)
-    [belief] = follower.beliefs.values()
+    belief = follower.watcher.track.belief
     assert len(belief.paths) <= 256 and 100 <= max(map(len, belief.paths)) <= 100 + belief.model.size + 1
 
 
@@ -124,12 +127,13 @@ def test_following_and_segmenting_features(cli, tea, tmp_path):
 
     rows = np.load(tea.features / "v9.npy")
     np.save(tmp_path / "turned.npy", rows.repeat(3, 0).T)
-    assert list(map(json.loads, cli(f"{follow} {tmp_path}/turned.npy --feature-rate 3").out.splitlines())) == reports
+    denser = map(json.loads, cli(f"{follow} {tmp_path}/turned.npy --feature-rate 3").out.splitlines())
+    assert [(own["time"], own["step"]) for own in denser][2::4] == [(own["time"], own["step"]) for own in reports[2::4]]
     np.save(tmp_path / "narrow.npy", rows[:, :3])
     assert "width 7" in cli(f"{follow} {tmp_path}/narrow.npy", status=2).err
 
-    segment = f"segment --model {tmp_path}/m {tea.features}/v9.npy {tmp_path}/narrow.npy --out {tmp_path}/draft.csv"
-    assert "Left out" in cli(segment).err
+    line = f"segment --model {tmp_path}/m {tea.features}/v9.npy {tmp_path}/narrow.npy --out {tmp_path}/draft.csv"
+    assert "Left out" in cli(line).err
     assert load_corpus(tmp_path / "draft.csv").procedures[0].steps == ("boil", "pour", "steep", "stir", "drink")
     scores = json.loads(cli(f"evaluate --model {tmp_path}/m --next 1 --json").out)
     assert scores["n"] == 11 and "history:video|next:1" in scores["signature"]

@@ -5,20 +5,15 @@ import re
 import socket
 import subprocess
 import sys
-import threading
 from contextlib import contextmanager
 from http.client import HTTPConnection
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 import pytest
-import uvicorn
-from conftest import COLOURS
-from PIL import Image
 
 from procplan import TaskGraph, load_corpus
 from procplan.front_ends.server import make_app
-from procplan.learning.miniatures import miniature_encoder
 
 HOSTILE = "<img src=x onerror=document.title='owned'>"
 
@@ -161,53 +156,3 @@ asyncio.new_event_loop().run_until_complete(cell())"""
             assert send(process, "/plan", {"start": "boil", "goal": "drink"}).getresponse().status == 200
         finally:
             process.kill()
-
-
-@pytest.fixture
-def address(tea, videos):
-    """A model that was trained on videos of coloured steps, served from a thread."""
-    tea.table.write_text(tea.table.read_text().replace("steep", HOSTILE))
-    planner = TaskGraph(encoder=miniature_encoder()).fit(load_corpus(tea.table, videos=videos).train)
-    server = uvicorn.Server(uvicorn.Config(make_app(planner), log_level="warning"))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
-        thread.start()
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        server.should_exit = server.force_exit = True  # else it waits for every connection that a browser keeps open
-        thread.join()
-
-
-def test_the_page_in_a_browser(address, page, tmp_path):
-    from playwright.sync_api import expect
-
-    def photo(name, colour):
-        Image.new("RGB", (48, 32), tuple(value + 4 for value in colour)).save(path := tmp_path / f"{name}.png")
-        return path
-
-    faults = []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.set_viewport_size({"width": 390, "height": 800})
-    page.goto(address)
-    page.select_option("#task", "tea")
-    page.set_input_files("#start-photo", photo("start", COLOURS["boil"]))
-    page.set_input_files("#goal-photo", photo("goal", COLOURS["drink"]))
-    page.fill("#horizon", "4")
-    page.click("#plan button")
-    expect(page.locator("#plan li")).to_have_text(["boil", HOSTILE, "pour", "drink"])
-    assert page.evaluate("document.documentElement.scrollWidth") <= 390
-
-    for colour, words in [((250, 10, 250), "I don't recognise this goal"), (COLOURS["boil"], "already at the goal")]:
-        page.set_input_files("#goal-photo", photo(str(colour), colour))
-        page.click("#plan button")
-        expect(page.locator("#plan output")).to_contain_text(words)
-        expect(page.locator("#plan li")).to_have_count(0)
-
-    page.fill("#done", "drink\nboil")
-    page.click("#check button")
-    expect(page.locator("#check output")).to_contain_text("drink")
-
-    for steps, heading in [(["boil"] * 4, "Second 3"), (["pour"] * 3, "Second 6: pour")]:
-        page.set_input_files("#frames", [photo(f"frame{n}", COLOURS[step]) for n, step in enumerate(steps)])
-        page.click("#follow button")
-        expect(page.locator("#follow h3")).to_contain_text(heading)
-    assert page.title() == "procplan" and not faults

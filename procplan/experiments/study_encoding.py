@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/6_experiments/study_encoding.ipynb #b3e86a26
+# %% ../../nbs/6_experiments/study_encoding.ipynb #48952deb
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import perf_counter
 from unittest.mock import patch
 
 import torch
@@ -25,6 +26,7 @@ from ..foundations.embeddings import pretrained
 from ..inputs.pictures.encoders import Encoder
 from ..inputs.pictures.frames import every_second
 from ..inputs.pictures.videos import extract_features
+from ..methods.following.follower import Follower
 from ..methods.task_graph.task_graph import TaskGraph
 from ..scoring.jobs.segments import SegmentJob, evaluate_segments
 from ..scoring.result_files import Row
@@ -51,7 +53,7 @@ def encoding(lab: Lab) -> Iterator[Row]:
 
     yield race("Encoding a video", plain, ours, rounds=3) | {"width": width}
 
-# %% ../../nbs/6_experiments/study_encoding.ipynb #dfa2ae3a
+# %% ../../nbs/6_experiments/study_encoding.ipynb #ecd5a439
 @each(encoder=(IMAGE_MODEL, "fast"))
 def encoding_accuracy(lab: Lab, encoder: str) -> Iterator[Row]:
     corpus = lab.corpus("handwash", encoder=encoder)
@@ -64,5 +66,18 @@ def encoding_accuracy(lab: Lab, encoder: str) -> Iterator[Row]:
         name: SegmentJob().pooled(own).figures["frame_accuracy"] for name, own in parts.items()
     }
 
+# %% ../../nbs/6_experiments/study_encoding.ipynb #2aef1a28
+@each(encoder=(IMAGE_MODEL, "fast"))
+def following_a_file(lab: Lab, encoder: str) -> Iterator[Row]:
+    corpus = lab.corpus("handwash", encoder=encoder)
+    follower = Follower(TaskGraph().fit(corpus.train))
+    [video] = Path(corpus.origin["videos"]).glob(f"{corpus.test.procedures[0].video}.*")
+    _ = Encoder(str(corpus.observations.encoder)).width
+    with TemporaryDirectory() as folder, patch.dict("os.environ", PROCPLAN_CACHE=folder):
+        began = perf_counter()
+        length = len(list(follower.follow(video)))
+        seconds = perf_counter() - began
+    yield {"encoder": encoder, "video_seconds": length, "seconds": seconds, "times_real": length / seconds}
 
-EXPERIMENTS = encoding, encoding_accuracy
+
+EXPERIMENTS = encoding, encoding_accuracy, following_a_file

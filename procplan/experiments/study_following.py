@@ -5,17 +5,21 @@
 # %% auto #0
 __all__ = []
 
-# %% ../../nbs/6_experiments/study_following.ipynb #2f01c1dd
+# %% ../../nbs/6_experiments/study_following.ipynb #42e68adc
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import product
 
-from ..core.data import TrueEndpoints
+from ..core.data import Corpus, TrueEndpoints
 from .studies import Lab, each
+from .study_seeing import each_left_out
 from ..inputs.features.timelines import label_seconds
 from ..methods.following.follower import Follower
 from ..methods.task_graph.task_graph import TaskGraph
 from ..scoring.cases import Case
+from ..scoring.jobs.job import Asked
+from ..scoring.jobs.segments import READINGS
 from ..scoring.result_files import Row
 
 # %% ../../nbs/6_experiments/study_following.ipynb #1a255dc2
@@ -25,11 +29,23 @@ def with_a_goal(lab: Lab) -> None:
         for horizon, history in product(lab.some((3, 4)), (False, True)):
             lab.measure(Case("task-graph", horizon, history=history), folds, past="told" if history else "not told")
 
-# %% ../../nbs/6_experiments/study_following.ipynb #de0aec2f
+# %% ../../nbs/6_experiments/study_following.ipynb #cf23c14f
 def trust(lab: Lab) -> None:
-    folds = [corpus.for_validation() for corpus in lab.folds("kitchens")]
-    for looks, job in product(lab.some((2, 4, 8)), ("segments", "follow")):
-        lab.measure(Case("task-graph", settings={"looks": looks}, job=job), folds, looks=looks)
+    handwash = lab.corpus("handwash")
+    splits = {
+        "kitchens": [(fold.train, fold.test) for fold in map(Corpus.for_validation, lab.folds("kitchens"))],
+        "handwash": each_left_out(handwash),
+    }
+
+    def rows(source: str) -> Iterator[Row]:
+        graphs = [(TaskGraph().fit(learn), held_out) for learn, held_out in lab.some(splits[source])]
+        for looks, (reading, job) in product(lab.some((4, 7, 12)), [("whole", "segments"), ("online", "follow")]):
+            scores = [READINGS[reading].evaluate(own.adjust(looks=looks), held, Asked()) for own, held in graphs]
+            accuracy = READINGS[reading].pooled(scores).figures["step_accuracy"]
+            yield {"source": source, "looks": looks, "job": job, "step_accuracy": accuracy}
+
+    for source in lab.some(list(splits)):
+        lab.once(source, partial(rows, source))
 
 # %% ../../nbs/6_experiments/study_following.ipynb #d585e561
 @each()

@@ -15,7 +15,7 @@ from ..inputs.labels.assembly101 import UNDOING
 from ..scoring.cases import Case, Reference
 from ..scoring.jobs.job import job_named
 
-# %% ../../nbs/6_experiments/study_results.ipynb #81bcb977
+# %% ../../nbs/6_experiments/study_results.ipynb #84951bb4
 COUNTERS = ("random", "nearest", "chain", "count-table")
 ANNOTATIONS = {"crosstask": (3, 4, 5, 6), "coin": (3, 4, 5, 6), "niv": (3, 4)}
 FEATURES = ("kitchens", "50salads")
@@ -56,7 +56,7 @@ def next_steps(lab: Lab) -> None:
 
 
 def segments(lab: Lab) -> None:
-    for source, job in product(lab.some((*FEATURES, *SINKS)), ("segments", "follow")):
+    for source, job in product(lab.some((*FEATURES, "kitchens-one-video", *SINKS)), ("segments", "follow")):
         _beside_references(lab, Case("task-graph", job=job), lab.folds(source), job_named(job).references)
 
 

@@ -5,11 +5,10 @@
 # %% auto #0
 __all__ = ['run_follow', 'steps_table', 'run_segment']
 
-# %% ../../nbs/7_front_ends/video_commands.ipynb #0eca31b2
+# %% ../../nbs/7_front_ends/video_commands.ipynb #cb320976
 import json
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from ..core.data import IMAGE_MODEL, Procedure
@@ -38,7 +37,7 @@ def _model(args: Namespace) -> Planner:
         raise InputError("A model sees through the encoder that it was trained with. --encoder goes with --step.")
     return saved_model(args)
 
-# %% ../../nbs/7_front_ends/video_commands.ipynb #0a081582
+# %% ../../nbs/7_front_ends/video_commands.ipynb #8cd0581d
 def _source(args: Namespace) -> Path | Feed:
     if sum(given is not None for given in (args.file, args.camera, args.video)) != 1:
         raise InputError("Give one thing to follow: a file, --camera N, or --video - for a video that is piped in.")
@@ -54,27 +53,35 @@ def _least(pairs: Sequence[str]) -> dict[str, float]:
         raise InputError('--least takes a step and its seconds, such as --least "rub palms=5".') from error
 
 
-def _reports(follower: Follower, args: Namespace) -> Iterator[Report]:
+def _reports(follower: Follower, args: Namespace) -> Iterator[tuple[Report, bool]]:
+    "Each report, and whether it is the one that finishes the run."
     source = _source(args)
-    with suppress(KeyboardInterrupt) if args.camera is not None else suppress():
-        yield from follower.follow(source, args.feature_rate)
-    if follower.time is None:
+    as_reported = None
+    try:
+        for report in follower.follow(source, args.feature_rate):
+            as_reported = follower.copy()  # an interrupt may come in the middle of a row
+            yield report, False
+    except KeyboardInterrupt:
+        if not isinstance(source, Feed) or as_reported is None:
+            raise
+        follower = as_reported
+    if as_reported is None:
         raise InputError(f"{'The input' if args.file in (None, Path('-')) else args.file} holds no rows.")
     if args.events or not args.json:
-        yield follower.finish()
+        yield follower.finish(), True
 
 
 def run_follow(args: Namespace) -> None:
     _source(args)  # a bad one is refused before any model loads
     follower = Follower(_model(args), args.task, args.next, args.top, args.false_alarms, _least(args.least))
     shown = None
-    for report in _reports(follower, args):
+    for report, is_last in _reports(follower, args):
         news = (report.step, report.recognised, report.done, [plan.steps for plan in report.plans[:1]])
         lines: list[Report | Event]
         if args.events or args.json:
             lines = list(report.events) if args.events else [report]
         else:
-            lines = [report] if news != shown and not follower.is_finished else []
+            lines = [report] if news != shown and not is_last else []
             lines += [event for event in report.events if event.kind in ("mistake", "withdrawn", "complete")]
         shown = news
         for line in lines:

@@ -31,7 +31,7 @@ from .labels.records import as_record, check_keys, parse_json, stream_lines
 if TYPE_CHECKING:
     from procplan.inputs.pictures.encoders import Encoder
 
-# %% ../../nbs/2_inputs/streams.ipynb #ff7da8e2
+# %% ../../nbs/2_inputs/streams.ipynb #77090305
 _Item = TypeVar("_Item")
 TimedRow = tuple[float, np.ndarray]
 
@@ -50,7 +50,7 @@ def at_rate(rows: Iterable[_Item], rate: float) -> Iterator[tuple[float, _Item]]
 
 def check_time(time: object, before: float | None) -> float:
     "A row's time, if it is a number that comes after the one before."
-    if isinstance(time, bool) or not isinstance(time, Real) or not abs(time) < 1e11:
+    if isinstance(time, bool) or not isinstance(time, Real) or not -1e11 < time < 1e11:
         raise InputError(f"A row's time must be a number of seconds, not {time!r:.40}.")
     if before is not None and float(time) <= before:
         raise InputError(f"The rows' times must rise, and {float(time):g} follows {before:g}.")

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# %% ../../nbs/4_methods/frame_reader.ipynb #452af1a8
+# %% ../../nbs/4_methods/frame_reader.ipynb #0305ef3f
 STAGES = 3  # that a step passes through, at most
 
 
@@ -50,9 +50,14 @@ class FrameReader:
     def is_familiar(self, rows: np.ndarray) -> np.ndarray:  # (..., width) to (...)
         return (unit(rows) @ self.landmarks.T).max(-1) >= self.least_cosine.item()
 
+    def distance(self, rows: np.ndarray, other: np.ndarray) -> np.ndarray:  # (..., width) both, to (...)
+        "Squared, in units of training's spread."
+        apart = unit(rows) - unit(other) if self.is_written else rows - other
+        return np.square(apart).sum(-1) / self.spread.item()
+
     def strangeness(self, rows: np.ndarray) -> np.ndarray:  # (..., width) to (...)
         "How far rows lie from those of training, for which it is 1 on average."
-        return np.square((unit(rows) if self.is_written else rows) - self.mean_row).sum(-1) / self.spread.item()
+        return self.distance(rows, self.mean_row)
 
     def means_of(self, numbers: np.ndarray) -> np.ndarray:  # (steps,) to (steps + 1, STAGES, dimensions)
         return self.means[np.append(numbers, -1)]

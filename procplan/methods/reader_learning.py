@@ -22,7 +22,7 @@ from ..inputs.features.timelines import label_seconds, rate_of, working_rate
 from .discriminant import DIRECTIONS
 from .frame_reader import STAGES, FrameReader, unit
 
-# %% ../../nbs/4_methods/reader_learning.ipynb #fdf6f0f7
+# %% ../../nbs/4_methods/reader_learning.ipynb #85704937
 _MOST_NUMBERS = 40_000_000  # in the sample
 _MOST_ROWS = 20_000
 
@@ -44,7 +44,7 @@ def _progress_in_runs(labels: list[Step | None]) -> np.ndarray:  # (rows,)
 
 
 def sample_of(corpus: Corpus, vocabulary: Vocabulary) -> Sample:
-    number_of = {**vocabulary.index, None: len(vocabulary.steps)}
+    number_of = {step: number for number, step in enumerate([*vocabulary.steps, None])}
     task_numbers = {task: number for number, task in enumerate(vocabulary.tasks)}
     procedures = list(filter(corpus.observations.has_all_of, corpus.procedures))
     rate = working_rate(rate_of(corpus.observations))

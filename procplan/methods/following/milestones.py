@@ -18,13 +18,14 @@ from .reports import Event
 from .watching import Watcher
 from ..frame_reader import LONGEST_LOOK
 
-# %% ../../../nbs/4_methods/following/milestones.ipynb #3d364679
+# %% ../../../nbs/4_methods/following/milestones.ipynb #13054879
 SURE = 0.85
 _SECONDS_UNFAMILIAR = 2
 
 
-def _is_at_the_end(belief: Belief) -> np.ndarray:  # (hypotheses,)
-    return (belief.next[:, -1] > 0.5) | belief.model.is_over(belief.histories)
+def _is_at_the_end(belief: Belief, has_stopped: bool = False) -> np.ndarray:  # (hypotheses,)
+    "Whether the task usually ends after each history; or, if the work has stopped there, often does."
+    return (belief.next[:, -1] > (0.2 if has_stopped else 0.5)) | belief.model.is_over(belief.histories)
 
 
 class Milestones:
@@ -90,7 +91,7 @@ class Milestones:
                 yield self._count("began", step, time)
             if has_finished[number]:
                 yield self._count("finished", step, time)
-        if not self.is_complete and (weights - going_on) @ _is_at_the_end(belief) > SURE:
+        if not self.is_complete and (weights - going_on) @ _is_at_the_end(belief, has_stopped) > SURE:
             self.is_complete = True
             yield Event("complete", time)
 

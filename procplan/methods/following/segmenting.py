@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['Footage', 'Labelling', 'segment']
 
-# %% ../../../nbs/4_methods/following/segmenting.ipynb #827d9c52
-from itertools import groupby
+# %% ../../../nbs/4_methods/following/segmenting.ipynb #1d30bfa6
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,20 +13,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ...core.data import Procedure
-from ...core.endpoints import Step
+from ...core.segment_metrics import segments_of
 from ...foundations.errors import InputError
 from ...foundations.progress import progress
 from ...inputs.streams import Source, at_times, rows_of
 from .courses import Course, state_marginals
-from .scene import shift_of, task_scores
+from .scene import Stillness, shift_of, task_scores
 from .watching import following_graph
 from ..frame_reader import LONGEST_LOOK, FrameReader, by_stage, doubted, worth
 from ..task_graph.task_graph import TaskGraph
 from ...planning.planners import Planner
 
-# %% ../../../nbs/4_methods/following/segmenting.ipynb #1cd30c5f
+# %% ../../../nbs/4_methods/following/segmenting.ipynb #ffa92131
 class Footage(NamedTuple):
-    "A video's familiar rows."
+    "A video's rows, but for the unfamiliar and the still ones."
 
     points: np.ndarray  # (rows, dimensions)
     times: np.ndarray  # (rows,)
@@ -104,7 +103,7 @@ class Labelling:
             _, self.labels = self._infer(self._with_own_looks(), weights)
         return self.labels.argmax(1)
 
-# %% ../../../nbs/4_methods/following/segmenting.ipynb #d0f7cefc
+# %% ../../../nbs/4_methods/following/segmenting.ipynb #8d291330
 _TASKS_TRIED = 3
 
 
@@ -137,22 +136,22 @@ def segment(
     known = _familiar(reader, rows, seconds)
     if not known.any():
         return Procedure(name, task or next(iter(graph.tasks)), (), ())
-    strangeness = float(reader.strangeness(rows[known]).mean())
-    labelling = _likeliest(
-        graph, reader, task, Footage(reader.points(rows[known]), row_times[known], seconds[known], strangeness)
-    )
+    stillness = Stillness()
+    is_still = known & np.array([stillness.is_still(reader, *own) for own in zip(rows, seconds, strict=True)])
+    is_still[known.argmax()] = False
+    read = known & ~is_still
+    moving_times = row_times - np.cumsum(seconds * is_still)  # the clock stops while nothing moves
+    strangeness = float(reader.strangeness(rows[read]).mean())
+    footage = Footage(reader.points(rows[read]), moving_times[read], seconds[read], strangeness)
+    labelling = _likeliest(graph, reader, task, footage)
 
     idle = len(labelling.course.steps)
-    nodes = np.full(len(rows), idle)
-    nodes[known] = labelling.refined()
-    steps: list[Step] = []
-    spans = []
-    for node, run in groupby(range(len(rows)), key=nodes.__getitem__):
-        first, *_, last = 2 * list(run)
-        if node != idle:
-            steps.append(labelling.task.steps[labelling.course.steps[node]])
-            spans.append((row_times.item(first), round(row_times.item(last) + seconds.item(last), 6)))
-    return Procedure(name, labelling.task.name, tuple(steps), tuple(spans))
+    nodes = np.where(known, labelling.refined()[np.cumsum(read) - 1], idle)
+    runs = segments_of([None if node == idle else node for node in nodes.tolist()])
+    steps = tuple(labelling.task.steps[labelling.course.steps[nodes[run.start]]] for run in runs)
+    ends = (row_times + seconds).round(6)
+    spans = tuple((row_times.item(run.start), ends.item(run.end - 1)) for run in runs)
+    return Procedure(name, labelling.task.name, steps, spans)
 
 # %% ../../../nbs/4_methods/following/segmenting.ipynb #44fc6b2a
 def _timed_rows(

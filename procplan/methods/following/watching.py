@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['following_graph', 'Track', 'Watcher']
 
-# %% ../../../nbs/4_methods/following/watching.ipynb #22f81e08
+# %% ../../../nbs/4_methods/following/watching.ipynb #8bca4b0a
 import math
 from copy import copy, deepcopy
 
@@ -14,7 +14,7 @@ import numpy as np
 from ...core.endpoints import Step
 from ...foundations.errors import InputError
 from .belief import Belief, shortened
-from .scene import Scene, task_scores
+from .scene import Scene, Stillness, task_scores
 from ..frame_reader import LONGEST_LOOK, FrameReader, by_stage, doubted, worth
 from ..task_graph.chains import Path
 from ..task_graph.next_step import NONE, Histories
@@ -97,7 +97,7 @@ class Track:
         if step != believed:
             self.taken_for = step, (len(self.steps) if believed == NONE else believed)
 
-# %% ../../../nbs/4_methods/following/watching.ipynb #36bd9c0b
+# %% ../../../nbs/4_methods/following/watching.ipynb #5bd743e5
 _FAR_BEHIND = 15.0  # in log weight
 _TASKS_KEPT = 3
 
@@ -112,9 +112,11 @@ class Watcher:
         self.is_familiar = True  # the latest row
         self.elapsed = 0.0  # between the last two familiar rows
         self._unseen = 0.0  # seconds since the last familiar row
+        self._stillness = Stillness()
 
     def copy(self) -> "Watcher":
         twin = copy(self)
+        twin._stillness = copy(self._stillness)
         twin.tracks = [deepcopy(own, {id(own.belief.model): own.belief.model}) for own in self.tracks]
         return twin
 
@@ -151,6 +153,8 @@ class Watcher:
             return
         self.elapsed, self._unseen = self._unseen + seconds, 0.0
         seconds = min(seconds, LONGEST_LOOK)
+        if self._stillness.is_still(reader, row.copy(), seconds):
+            return
         counts_as = worth(seconds, reader.seconds.item(), self.config.looks)
         point = reader.points(row)
         of_tasks = np.array([task_scores(reader, point, own.scene.centre, own.numbers) for own in self.tracks])

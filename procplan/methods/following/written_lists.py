@@ -27,7 +27,7 @@ from ...planning.planners import Planner
 if TYPE_CHECKING:
     from procplan.inputs.pictures.encoders import Encoder
 
-# %% ../../../nbs/4_methods/following/written_lists.ipynb #2568114b
+# %% ../../../nbs/4_methods/following/written_lists.ipynb #48fecf77
 _SHARPNESS = 60.0  # from a cosine to a score
 _SHOWN = 0.04  # how far a step moves a frame's row towards its words
 _ABOVE_BLANK = 0.025  # in cosine
@@ -52,9 +52,9 @@ def reader_of_words(steps: Sequence[str], encoder: "Encoder") -> FrameReader:
         landmarks=words,
         least_cosine=np.array([(blanks @ words.T).max() + _ABOVE_BLANK]),
         mean_row=np.zeros(width),
-        spread=np.ones(1),
+        spread=np.array([0.05]),  # about that of one scene's rows
         clarity=np.array([np.inf]),  # only the video can tell
-        patience=np.array([0.01]),  # there is no training scene to wait for
+        patience=np.ones(1),  # every scene is so strange that this comes to nothing
         stages=np.full(count, 2),
         rates=np.full(count, 2 / _USUAL_SECONDS),
         least_seconds=np.zeros(count),
