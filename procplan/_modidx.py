@@ -3073,6 +3073,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                            'procplan/methods/following/alerts.py'),
                                                    'procplan.methods.following.alerts.Alerts._threshold': ( '4_methods/following/alerts.html#alerts._threshold',
                                                                                                             'procplan/methods/following/alerts.py'),
+                                                   'procplan.methods.following.alerts.Alerts._warn': ( '4_methods/following/alerts.html#alerts._warn',
+                                                                                                       'procplan/methods/following/alerts.py'),
                                                    'procplan.methods.following.alerts.Alerts.copy': ( '4_methods/following/alerts.html#alerts.copy',
                                                                                                       'procplan/methods/following/alerts.py'),
                                                    'procplan.methods.following.alerts.Alerts.review': ( '4_methods/following/alerts.html#alerts.review',

@@ -84,7 +84,8 @@ def test_a_long_break_invents_no_step(followed):
         with_a_break = np.concatenate([rows[:25], np.tile(nobody_there, (300, 1)), rows[25:]])
         reports = list(Follower(planner).follow(with_a_break))
         assert len(reports[324].done) <= len(reports[24].done) + 1
-        assert len(segment(planner, with_a_break).steps) <= len(segment(planner, rows).steps) + 1
+        shorter_break = np.delete(with_a_break, range(60, 325), axis=0)
+        assert segment(planner, with_a_break).steps == segment(planner, shorter_break).steps
 
 
 def test_a_file_of_histories(cli, tea, tmp_path):

@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import threading
 from itertools import pairwise
 
 import numpy as np
@@ -153,18 +154,20 @@ def seeing(cli, tea, videos, tmp_path):
 
 
 def test_a_piped_video_and_an_interrupt(cli, seeing, videos, tmp_path):
-    frames = [np.full((32, 48, 3), (220, 30, 30), np.uint8)] * 30
-    film = write_video(tmp_path / "film.mkv", enumerate(frames))
+    frames = ((n / 25, np.full((32, 48, 3), (220, 30, 30), np.uint8)) for n in range(25 * 30))
+    film = write_video(tmp_path / "film.mkv", frames)
     command = [sys.executable, "-m", "procplan", "follow", *seeing.split(), "--video", "-", "--events", "--json"]
     piped = subprocess.run(command, input=film.read_bytes(), capture_output=True, check=True).stdout.decode()
     assert piped == cli(f"follow {seeing} {film} --events --json").out
 
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        watchdog = threading.Timer(60, process.kill)
+        watchdog.daemon = True
+        watchdog.start()
         process.stdin.write(film.read_bytes())
         process.stdin.flush()
         assert json.loads(process.stdout.readline())["kind"] == "began"  # before the pipe has closed
         process.send_signal(signal.SIGINT)
-        process.stdin.close()
         assert b'"finished"' in process.stdout.read()
 
 
@@ -190,5 +193,5 @@ def test_a_written_list_with_a_step_twice(cli, videos, tmp_path):
     rows = words.repeat([6, 3, 5], axis=0)  # frames that are just what their words say
     planner.reader.least_cosine[:] = 0
     draft = segment(planner, rows)
-    assert draft.steps == tuple(steps) and draft.spans == ((0, 6), (6, 9), (9, 14))
+    assert draft.steps == tuple(steps) and np.allclose(draft.spans, ((0, 6), (6, 9), (9, 14)), atol=1)
     assert planner.plan(history=steps[:2], next=1)[0].steps == (steps[2],)

@@ -108,7 +108,7 @@ def _durations(sample: Sample, steps: int) -> dict[str, np.ndarray]:
         "seconds": np.median(every_length, keepdims=True),
     }
 
-# %% ../../nbs/4_methods/reader_learning.ipynb #90ac49f7
+# %% ../../nbs/4_methods/reader_learning.ipynb #bda568e7
 SHRINKAGE = 0.5
 _LEAD = 5.0
 _IDLE_HANDICAP = math.log(0.2)
@@ -139,13 +139,13 @@ def _lead(points: np.ndarray, means: np.ndarray, classes: np.ndarray, tasks: np.
     return max(1e-3, np.concatenate(leads).mean())
 
 
-def _clarity(sample: Sample, points: np.ndarray) -> float:  # (rows, dimensions)
-    "The odds that a row is nearest to its own step's mean, among the means of its task's other videos."
+def _clarity(sample: Sample, points: np.ndarray, idle: int) -> float:  # (rows, dimensions)
+    "The odds that a row of a step is nearest to that step's mean, among the means of its task's other videos."
     right = wrong = 0
     tasks = sample.video_tasks[sample.videos]
     for video in np.unique(sample.videos)[:: 1 + len(sample.video_tasks) // _VIDEOS_TRIED]:
-        own = sample.videos == video
-        others = ~own & (tasks == sample.video_tasks[video])
+        own = (sample.classes != idle) & (sample.videos == video)
+        others = (sample.classes != idle) & (sample.videos != video) & (tasks == sample.video_tasks[video])
         if others.any():
             shown, classes = np.unique(sample.classes[others], return_inverse=True)
             means = _means_by(classes, points[others], len(shown))
@@ -188,7 +188,7 @@ def _looks(sample: Sample, stages: np.ndarray, tasks: int) -> dict[str, np.ndarr
         "centres": centres @ projection,
         "means": means,
         "bias": bias,
-        "clarity": np.array([_clarity(sample, centred @ projection)]),
+        "clarity": np.array([_clarity(sample, centred @ projection, idle=steps)]),
     }
 
 # %% ../../nbs/4_methods/reader_learning.ipynb #933cd806

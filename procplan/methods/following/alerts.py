@@ -23,7 +23,7 @@ from ..prerequisites.mistakes import Mistake
 from ..prerequisites.prerequisites import Prerequisites
 from ..task_graph.chains import Path
 
-# %% ../../../nbs/4_methods/following/alerts.ipynb #04c69e8f
+# %% ../../../nbs/4_methods/following/alerts.ipynb #5f324376
 class Slip(NamedTuple):
     "What makes a mistake the same one in two histories."
 
@@ -58,21 +58,25 @@ class Alerts:
         self._raised = 0
         self._since: dict[Slip, float] = {}  # when each passed the threshold
         self._checked: dict[tuple[str, Path, bool], dict[Slip, Mistake]] = {}
-        self._unjudged: set[str] = set()
+        self._warned: set[str] = set()
 
     def copy(self) -> "Alerts":
         twin = copy(self)
         twin.standing, twin.ids = dict(self.standing), dict(self.ids)
         return twin
 
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning(message)
+
     def _mistakes(self, track: Track, path: Path, is_over: bool) -> dict[Slip, Mistake]:
         "Those of one history."
         if (track.name, path, is_over) not in self._checked:
             steps = [track.steps[step] for step in path]
             found = self.prerequisites.check(steps, track.name, online=True, false_alarms=self.false_alarms)
-            if not found.is_judged and track.name not in self._unjudged:
-                self._unjudged.add(track.name)
-                log.warning(found.notes[0])
+            if not found.is_judged:
+                self._warn(found.notes[0])
             if is_over:
                 whole = self.prerequisites.check(steps, track.name, false_alarms=self.false_alarms)
                 found += [own for own in whole if own.kind == "skipped"]
@@ -124,6 +128,8 @@ class Alerts:
             confidence = round(mistake.confidence * min(1.0, chance) * trust, 4)
             if slip in self.standing:  # its index and remedy may have changed
                 self.standing[slip] = replace(mistake, confidence=self.standing[slip].confidence)
+            elif chance > _RAISED and trust <= self._threshold(slip):
+                self._warn("The steps are too hard to read for some alerts to keep the budget. See --false-alarms.")
             elif chance > _RAISED and confidence > self._threshold(slip):
                 self._since[slip] = since.get(slip, time)
                 if time - self._since[slip] >= math.floor(wait):

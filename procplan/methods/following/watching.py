@@ -34,7 +34,7 @@ def following_graph(planner: Planner) -> tuple[TaskGraph, FrameReader]:
         )
     return graph, graph.reader
 
-# %% ../../../nbs/4_methods/following/watching.ipynb #64e257da
+# %% ../../../nbs/4_methods/following/watching.ipynb #3a4c96d2
 _FIRST_AGREEMENT = 0.65  # it counts as one typical step
 _MOST_SHARPNESS = 2.0
 _MISREAD_STEP = 0.3  # the odds that a believed step wasn't done, when the user corrects the follower
@@ -74,9 +74,10 @@ class Track:
         shares = self.belief.shares()
         expected = shares @ reader.means_of(self.numbers).mean(1)
         self.scene.learn(reader, reader.points(row), expected, seconds, float(reader.strangeness(row)))
-        agrees = reading[shares.argmax()].max() == reading.max()
-        self.agreed += seconds * agrees
-        self.disagreed += seconds * (not agrees)
+        if shares.argmax() < len(self.steps):  # where a step ends and idle time begins is a matter of taste
+            agrees = reading[shares.argmax()].max() == reading[:-1].max()
+            self.agreed += seconds * agrees
+            self.disagreed += seconds * (not agrees)
 
     def _chance(self, path: Path, first: int) -> float:
         "Of a history's steps from `first` on."
