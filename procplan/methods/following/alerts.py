@@ -5,8 +5,7 @@
 # %% auto #0
 __all__ = ['Slip', 'Suspicion', 'Alerts']
 
-# %% ../../../nbs/4_methods/following/alerts.ipynb #a3893d5a
-import math
+# %% ../../../nbs/4_methods/following/alerts.ipynb #2124d660
 from collections.abc import Iterator, Mapping
 from copy import copy
 from dataclasses import replace
@@ -16,14 +15,14 @@ import numpy as np
 
 from ...core.endpoints import Step
 from ...foundations.errors import log
-from .milestones import Milestones
+from .milestones import Milestones, a_moment
 from .reports import Event
 from .watching import Track, Watcher
 from ..prerequisites.mistakes import Mistake
 from ..prerequisites.prerequisites import Prerequisites
 from ..task_graph.chains import Path
 
-# %% ../../../nbs/4_methods/following/alerts.ipynb #5f324376
+# %% ../../../nbs/4_methods/following/alerts.ipynb #5ec2236d
 class Slip(NamedTuple):
     "What makes a mistake the same one in two histories."
 
@@ -122,7 +121,7 @@ class Alerts:
 
         clarity = min(watcher.reader.clarity.item(), _ALLOWANCE * watcher.track.clarity)
         trust = 1 - (1 / (1 + clarity)) ** 2
-        wait = 0 if is_over else _WAIT * (1 - trust) * watcher.reader.seconds.item()
+        wait = 0 if is_over else max(a_moment(watcher.reader), _WAIT * (1 - trust) * watcher.reader.seconds.item())
         since, self._since = self._since, {}
         for slip, (mistake, chance) in suspicions.items():
             confidence = round(mistake.confidence * min(1.0, chance) * trust, 4)
@@ -132,7 +131,7 @@ class Alerts:
                 self._warn("The steps are too hard to read for some alerts to keep the budget. See --false-alarms.")
             elif chance > _RAISED and confidence > self._threshold(slip):
                 self._since[slip] = since.get(slip, time)
-                if time - self._since[slip] >= math.floor(wait):
+                if time - self._since[slip] >= round(wait):
                     self._raised += 1
                     self.standing[slip], self.ids[slip] = replace(mistake, confidence=confidence), self._raised
                     yield Event("mistake", time, slip.step, self._raised, self.standing[slip])

@@ -34,7 +34,7 @@ def following_graph(planner: Planner) -> tuple[TaskGraph, FrameReader]:
         )
     return graph, graph.reader
 
-# %% ../../../nbs/4_methods/following/watching.ipynb #3a4c96d2
+# %% ../../../nbs/4_methods/following/watching.ipynb #9afdd434
 _FIRST_AGREEMENT = 0.65  # it counts as one typical step
 _MOST_SHARPNESS = 2.0
 _MISREAD_STEP = 0.3  # the odds that a believed step wasn't done, when the user corrects the follower
@@ -58,6 +58,9 @@ class Track:
     def clarity(self) -> float:
         return self.agreed / self.disagreed
 
+    def sharpness(self, reader: FrameReader) -> float:
+        return np.clip(min(self.clarity, reader.clarity.item()) ** 0.4, 1, _MOST_SHARPNESS)
+
     def reading(self, reader: FrameReader, point: np.ndarray, misread: float) -> np.ndarray:  # (steps + 1, STAGES)
         "How well each step, and idle, explains this point."
         scores = reader.scores(point - self.scene.centre - self.scene.shift, self.numbers)
@@ -66,8 +69,7 @@ class Track:
             scores[named] = scores[looks_like] = scores[[named, looks_like]].max(0)
         else:
             self.taken_for = None
-        sharpness = np.clip(min(self.clarity, reader.clarity.item()) ** 0.4, 1, _MOST_SHARPNESS)
-        return by_stage(sharpness * scores, misread) ** sharpness
+        return by_stage(self.sharpness(reader) * scores, misread)
 
     def learn(self, reader: FrameReader, row: np.ndarray, reading: np.ndarray, seconds: float) -> None:
         "Adapt to a row that the belief has taken."
@@ -98,7 +100,7 @@ class Track:
         if step != believed:
             self.taken_for = step, (len(self.steps) if believed == NONE else believed)
 
-# %% ../../../nbs/4_methods/following/watching.ipynb #5bd743e5
+# %% ../../../nbs/4_methods/following/watching.ipynb #7e5e09c7
 _FAR_BEHIND = 15.0  # in log weight
 _TASKS_KEPT = 3
 
@@ -147,7 +149,8 @@ class Watcher:
 
     def see(self, row: np.ndarray, seconds: float) -> None:  # (width,)
         "Take a row that comes so long after the last."
-        reader, misread = self.reader, self.config.misread
+        reader, typical = self.reader, self.reader.seconds.item()
+        looks, misread = self.config.looks, self.config.misread
         self.is_familiar = bool(reader.is_familiar(row))
         if not self.is_familiar:
             self._unseen += seconds if self.elapsed else 0  # the work hasn't begun before it is in view
@@ -156,12 +159,12 @@ class Watcher:
         seconds = min(seconds, LONGEST_LOOK)
         if self._stillness.is_still(reader, row.copy(), seconds):
             return
-        counts_as = worth(seconds, reader.seconds.item(), self.config.looks)
         point = reader.points(row)
         of_tasks = np.array([task_scores(reader, point, own.scene.centre, own.numbers) for own in self.tracks])
         for track, of_task in zip(self.tracks, doubted(of_tasks, misread), strict=True):
             reading = track.reading(reader, point, misread)
-            track.belief.update((of_task * reading) ** counts_as, self.elapsed)
+            of_steps = reading ** worth(seconds, typical, track.sharpness(reader) * looks)
+            track.belief.update(of_task ** worth(seconds, typical, looks) * of_steps, self.elapsed)
             track.learn(reader, row, reading, seconds)
         self.tracks.sort(key=lambda own: -own.belief.log_weight)
         least = self.track.belief.log_weight - _FAR_BEHIND
