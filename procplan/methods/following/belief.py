@@ -15,7 +15,7 @@ from ..frame_reader import LONGEST_LOOK, STAGES, FrameReader
 from ..task_graph.chains import Path
 from ..task_graph.next_step import NONE, Histories, NextStep
 
-# %% ../../../nbs/4_methods/following/belief.ipynb #f6d23d37
+# %% ../../../nbs/4_methods/following/belief.ipynb #2557f63d
 HYPOTHESES = 256
 _NEW_FOR_EACH_STEP = 3
 _SLIP = 0.02  # the share of next steps that follow no pattern
@@ -126,10 +126,12 @@ class Belief:
         self.mass = self.mass[kept]
         self.paths = [self.paths[row] for row in kept.tolist()]
 
-    def _weigh(self, likelihoods: np.ndarray, seconds: float) -> None:
+    def _weigh(self, likelihoods: np.ndarray, seconds: float, habit: float = 1) -> None:
         of_steps, of_idle = likelihoods[:-1], likelihoods[-1, 0]
         free = self._advance(seconds)
-        beginning = free[:, None] * self.next[:, :-1] * of_steps[np.arange(len(of_steps)), self.first_stage]
+        following = self.next[:, :-1] ** habit  # (hypotheses, steps)
+        following *= (1 - self.next[:, -1:]) / following.sum(1, keepdims=True)
+        beginning = free[:, None] * following * of_steps[np.arange(len(of_steps)), self.first_stage]
         self.mass[:, :STAGES] *= of_steps[self.histories.last]
         self.mass[:, STAGES:] *= of_idle
         self.log_weight += math.log(self.mass.sum() + beginning.sum())
@@ -151,12 +153,12 @@ class Belief:
             self.next = np.concatenate([self.next, stood_still.next])
             self.mass = np.concatenate([self.mass, stood_still.mass]) / 2
 
-    def update(self, likelihoods: np.ndarray, seconds: float = 1) -> None:  # (steps + 1, STAGES) idle is last
-        "Take a row that comes so long after the last."
+    def update(self, likelihoods: np.ndarray, seconds: float = 1, habit: float = 1) -> None:  # (steps + 1, STAGES)
+        "Take a row that comes so long after the last. A `habit` above 1 makes the usual next steps likelier still."
         if seconds > 1.5:
             self._wait(seconds - 1)
             seconds = 1
-        self._weigh(likelihoods, seconds)
+        self._weigh(likelihoods, seconds, habit)
 
     @property
     def under_way(self) -> np.ndarray:  # (hypotheses,)

@@ -15,8 +15,9 @@ def shift_of(reader: FrameReader, total: np.ndarray, seconds: float, strangeness
     "The scene's shift, from the sum over time of the points less their centre, and from their mean strangeness."
     return total / (seconds + reader.patience.item() / max(1.0, strangeness) ** 2)
 
-# %% ../../../nbs/4_methods/following/scene.ipynb #16d026dc
+# %% ../../../nbs/4_methods/following/scene.ipynb #fcf4ffd6
 _EXPLAINED = 0.5
+_USUAL_STRANGENESS = 1.5  # of a new video in a familiar scene, at most
 
 
 class Scene:
@@ -25,6 +26,7 @@ class Scene:
     def __init__(self, centre: np.ndarray) -> None:  # (dimensions,)
         self.centre = centre
         self.shift = np.zeros_like(centre)
+        self.novelty = 1.0
         self._total = np.zeros_like(centre)
         self._seconds = 0.0
         self._strangeness = 0.0
@@ -37,10 +39,12 @@ class Scene:
         seconds: float,  # That the point stands for
         strangeness: float,
     ) -> None:
-        self._total += seconds * (point - self.centre - _EXPLAINED * expected)
         self._seconds += seconds
         self._strangeness += seconds * strangeness
-        self.shift = shift_of(reader, self._total, self._seconds, self._strangeness / self._seconds)
+        mean_strangeness = self._strangeness / self._seconds
+        self.novelty = min(max(1.0, mean_strangeness / _USUAL_STRANGENESS), 2.0)
+        self._total += seconds * (point - self.centre - _EXPLAINED / self.novelty**2 * expected)
+        self.shift = shift_of(reader, self._total, self._seconds, mean_strangeness)
 
 # %% ../../../nbs/4_methods/following/scene.ipynb #ac9fbfcc
 _STILL = 0.2  # of training's spread

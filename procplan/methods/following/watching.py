@@ -100,7 +100,7 @@ class Track:
         if step != believed:
             self.taken_for = step, (len(self.steps) if believed == NONE else believed)
 
-# %% ../../../nbs/4_methods/following/watching.ipynb #7e5e09c7
+# %% ../../../nbs/4_methods/following/watching.ipynb #4d4f4f2a
 _FAR_BEHIND = 15.0  # in log weight
 _TASKS_KEPT = 3
 
@@ -163,8 +163,8 @@ class Watcher:
         of_tasks = np.array([task_scores(reader, point, own.scene.centre, own.numbers) for own in self.tracks])
         for track, of_task in zip(self.tracks, doubted(of_tasks, misread), strict=True):
             reading = track.reading(reader, point, misread)
-            of_steps = reading ** worth(seconds, typical, track.sharpness(reader) * looks)
-            track.belief.update(of_task ** worth(seconds, typical, looks) * of_steps, self.elapsed)
+            of_steps = reading ** worth(seconds, typical, looks * track.sharpness(reader) / track.scene.novelty)
+            track.belief.update(of_task ** worth(seconds, typical, looks) * of_steps, self.elapsed, track.scene.novelty)
             track.learn(reader, row, reading, seconds)
         self.tracks.sort(key=lambda own: -own.belief.log_weight)
         least = self.track.belief.log_weight - _FAR_BEHIND
