@@ -4345,6 +4345,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'procplan.methods.probe.regress': ('4_methods/probe.html#regress', 'procplan/methods/probe.py')},
             'procplan.methods.reader_learning': { 'procplan.methods.reader_learning.Sample': ( '4_methods/reader_learning.html#sample',
                                                                                                'procplan/methods/reader_learning.py'),
+                                                  'procplan.methods.reader_learning.Sample.some': ( '4_methods/reader_learning.html#sample.some',
+                                                                                                    'procplan/methods/reader_learning.py'),
                                                   'procplan.methods.reader_learning._clarity': ( '4_methods/reader_learning.html#_clarity',
                                                                                                  'procplan/methods/reader_learning.py'),
                                                   'procplan.methods.reader_learning._durations': ( '4_methods/reader_learning.html#_durations',

@@ -4,9 +4,11 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
-from procplan import SkipPlan, load_corpus, load_planner
+from procplan import Follower, SkipPlan, load_corpus, load_planner, segment
 from tools import record_release
 
 HERE = Path(__file__).parent
@@ -80,6 +82,20 @@ def test_a_saved_model_gives_the_answers_that_it_gave(folder, monkeypatch):
     assert [chance or 0 for _, chance in found] == pytest.approx(
         [scale * (chance or 0) for _, chance in expected], rel=1e-3
     )
+
+
+def test_a_saved_reader_scores_rows_as_it_did(monkeypatch, tmp_path):
+    monkeypatch.chdir(HERE / "formats/0.2.0")
+    saved = load_file(next(Path("task-graph-on-videos").glob("*.safetensors")))
+    load_planner("task-graph-on-videos").save(tmp_path / "again")
+    planner = load_planner(tmp_path / "again")
+    reader, [task] = planner.reader, planner.tasks.values()
+    rows = np.random.default_rng(0).standard_normal((30, reader.width)).astype(np.float32)
+    scores = reader.scores(reader.points(rows) - reader.centres[0], np.arange(len(task.steps)))
+    assert scores[..., 0] == pytest.approx(rows @ saved["reader/weights"].T + saved["reader/bias"], rel=1e-4, abs=1e-4)
+
+    shown = 100 * saved["reader/weights"][task.numbers[list(task.sequences[0])]].repeat(4, axis=0)
+    assert list(Follower(planner).follow(shown))[-1].step and segment(planner, shown).steps
 
 
 @pytest.mark.parametrize("name", ["task-graph", "skip-plan"])

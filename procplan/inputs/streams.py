@@ -70,7 +70,7 @@ def at_times(rows: np.ndarray, times: ArrayLike) -> Iterator[TimedRow]:
         raise InputError(f"The rows' times are usually {usual:g} apart. Give them in seconds, not in a finer unit.")
     return zip(seconds, rows, strict=True)
 
-# %% ../../nbs/2_inputs/streams.ipynb #63909d69
+# %% ../../nbs/2_inputs/streams.ipynb #de6f05b1
 def _own_times(path: Path) -> np.ndarray | None:
     if path.suffix.lower() == ".npz":
         with zipfile.ZipFile(path) as archive:
@@ -117,10 +117,10 @@ def _numbers(words: object, where: str, width: int) -> np.ndarray:  # (width,)
     return row
 
 
-def _timed_lines(lines: Iterable[tuple[str, str]], width: int) -> Iterator[TimedRow]:
+def _timed_lines(path: Path, lines: Iterable[tuple[str, str]], width: int) -> Iterator[TimedRow]:
     time = None
     for where, line in lines:
-        record = as_record(parse_json(line, Path(where), 0), where)
+        record = as_record(parse_json(line, path, int(where.split()[-1])), where)
         check_keys(record, ("time", "row"), where)
         try:
             time = check_time(record.get("time"), time)
@@ -134,8 +134,9 @@ def _text_rows(path: Path, width: int, rate: float) -> Iterator[TimedRow]:
     first = next(lines, None)
     lines = chain([first] if first else [], lines)
     if first and first[1].startswith("{"):
-        return _timed_lines(lines, width)
-    return at_rate((_numbers(re.split(r"[\s,;]+", line.strip("[],; \t")), where, width) for where, line in lines), rate)
+        return _timed_lines(path, lines, width)
+    cells = ((where, re.findall(r'[^\s,;"\[\]]+', line)) for where, line in lines)
+    return at_rate((_numbers(words, where, width) for where, words in cells if words), rate)
 
 # %% ../../nbs/2_inputs/streams.ipynb #ea90175e
 @dataclass(frozen=True)

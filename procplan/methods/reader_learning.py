@@ -22,7 +22,7 @@ from ..inputs.features.timelines import label_seconds, rate_of, working_rate
 from .discriminant import DIRECTIONS
 from .frame_reader import STAGES, FrameReader, unit
 
-# %% ../../nbs/4_methods/reader_learning.ipynb #85704937
+# %% ../../nbs/4_methods/reader_learning.ipynb #a0b5261c
 _MOST_NUMBERS = 40_000_000  # in the sample
 _MOST_ROWS = 20_000
 
@@ -36,6 +36,11 @@ class Sample(NamedTuple):
     video_tasks: np.ndarray  # (videos,)
     lengths: dict[int, list[float]]  # of each step, in seconds
     gaps: list[float]  # between steps
+
+    @property
+    def some(self) -> slice:
+        "Enough of the rows for what all steps share. With very many videos the sample is more than that."
+        return slice(None, None, math.ceil(self.rows.size / _MOST_NUMBERS))
 
 
 def _progress_in_runs(labels: list[Step | None]) -> np.ndarray:  # (rows,)
@@ -108,7 +113,7 @@ def _durations(sample: Sample, steps: int) -> dict[str, np.ndarray]:
         "seconds": np.median(every_length, keepdims=True),
     }
 
-# %% ../../nbs/4_methods/reader_learning.ipynb #bda568e7
+# %% ../../nbs/4_methods/reader_learning.ipynb #088d72b1
 SHRINKAGE = 0.5
 _LEAD = 5.0
 _IDLE_HANDICAP = math.log(0.2)
@@ -173,8 +178,9 @@ def _looks(sample: Sample, stages: np.ndarray, tasks: int) -> dict[str, np.ndarr
     centres = _means_by(sample.video_tasks, sample.video_means, tasks)  # (tasks, width)
     centred = sample.rows - sample.video_means[sample.videos]
     means = _means_by(sample.classes, centred, steps + 1)  # (steps + 1, width)
-    offsets = sample.rows - centres[row_tasks]
-    projection = _whitening(sample.rows - sample.rows.mean(0), offsets - means[sample.classes])
+    rows = sample.rows[sample.some]
+    residuals = rows - centres[row_tasks[sample.some]] - means[sample.classes[sample.some]]
+    projection = _whitening(rows - rows.mean(0), residuals).astype(np.float32)
     projection *= math.sqrt(_LEAD / _lead(centred @ projection, means @ projection, sample.classes, row_tasks))
 
     means = _stage_means(sample, centred @ projection, means @ projection, stages)
@@ -184,27 +190,28 @@ def _looks(sample: Sample, stages: np.ndarray, tasks: int) -> dict[str, np.ndarr
     bias = np.where(is_shown[:, None], -_SHOWN_AGAIN * np.square(means).sum(-1) / 2, -np.inf)
     bias[-1] += _IDLE_HANDICAP
     return {
-        "projection": projection.astype(np.float32),
+        "projection": projection,
         "centres": centres @ projection,
         "means": means,
         "bias": bias,
         "clarity": np.array([_clarity(sample, centred @ projection, idle=steps)]),
     }
 
-# %% ../../nbs/4_methods/reader_learning.ipynb #933cd806
+# %% ../../nbs/4_methods/reader_learning.ipynb #3ff83980
 _SURELY_FAMILIAR = 0.79
 
 
 def _familiarity(sample: Sample, steps: int) -> dict[str, np.ndarray]:
     landmarks = unit(_means_by(sample.classes, sample.rows, steps + 1)[np.unique(sample.classes)])
-    outlying = np.percentile((unit(sample.rows) @ landmarks.T).max(1), 2)
+    rows = sample.rows[sample.some]
+    outlying = np.percentile((unit(rows) @ landmarks.T).max(1), 2)
     between_steps = np.median((landmarks @ landmarks.T)[np.triu_indices(len(landmarks), 1)])
-    mean_row = sample.rows.mean(0)
+    mean_row = rows.mean(0)
     return {
         "landmarks": landmarks,
         "least_cosine": np.array([min(1 - 2 * (1 - outlying), between_steps, _SURELY_FAMILIAR)]),
         "mean_row": mean_row,
-        "spread": np.array([np.square(sample.rows - mean_row).sum(1).mean() + 1e-12]),
+        "spread": np.array([np.square(rows - mean_row).sum(1).mean() + 1e-12]),
     }
 
 
