@@ -135,6 +135,15 @@ def test_an_alert_is_withdrawn_when_the_user_corrects_the_step(washing):
     assert follower.update(rows_of(["dry"])[0]).step == "rinse"
 
 
+def test_a_video_that_is_hard_to_read_is_judged_when_it_is_finished(washing, monkeypatch):
+    monkeypatch.setattr(washing.reader, "clarity", np.ones(1))
+    graph = StepGraph("wash", list(LENGTHS), pairwise(LENGTHS))
+    follower = Follower(Constrained(washing, Prerequisites.of([graph])))
+    reports = list(follower.follow(rows_of(["wet", "soap", "rinse", "rub", "dry"]), feature_rate=5))
+    assert not any(report.mistakes for report in reports)
+    assert [(own.kind, own.step) for own in follower.finish().mistakes] == [("order", "rinse")]
+
+
 def test_finish_and_reset(washing):
     follower = Follower(washing)
     rows = rows_of(["wet", "soap", "rub", "rinse"], rate=1)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['as_row', 'Follower']
 
-# %% ../../../nbs/4_methods/following/follower.ipynb #a83a8788
+# %% ../../../nbs/4_methods/following/follower.ipynb #ad98ae8d
 import math
 from collections.abc import Iterator, Mapping
 from copy import copy, deepcopy
@@ -22,9 +22,10 @@ from ...foundations.errors import InputError
 from ...foundations.plain_data import Record
 from ...inputs.streams import Source, check_time, rows_of
 from ..constrained import prerequisites_of
-from .alerts import Alerts
+from .alerts import Alerts, trust_in
 from .milestones import Milestones
 from .reports import Event, Report
+from .segmenting import in_hindsight
 from .watching import Watcher, following_graph
 from ..prerequisites.keeping import keeps_graph
 from ..prerequisites.prerequisites import check_budget
@@ -52,7 +53,7 @@ def as_row(value: Any, width: int, trained_on: Record) -> np.ndarray:  # (width,
         raise InputError("A row holds NaN or infinity.")
     return row.ravel()
 
-# %% ../../../nbs/4_methods/following/follower.ipynb #d5b8f87a
+# %% ../../../nbs/4_methods/following/follower.ipynb #b77729de
 class Follower:
     "Follows one run of a task as it is done."
 
@@ -166,9 +167,10 @@ class Follower:
         time = self._now()
         if not self.is_finished:
             self.is_finished = True
+            has_hindsight = _look_again(self)
             self._note(*self.milestones.news(self.watcher, time, has_stopped=True))
             if self.watcher.elapsed:  # a run that was never in view can't be judged
-                self._note(*self.alerts.review(self.watcher, self.milestones, time, is_over=True))
+                self._note(*self.alerts.review(self.watcher, self.milestones, time, True, has_hindsight))
         return self.report()
 
     def report(self) -> Report:
@@ -190,6 +192,20 @@ class Follower:
         )
         self._has_reported = True
         return report
+
+
+_TRUSTED = 0.9
+
+
+def _look_again(follower: Follower) -> bool:
+    "Where the rows were hard to read, believe what all of them show together. Say whether it came to that."
+    watcher = follower.watcher
+    if not watcher.glimpses or trust_in(watcher) >= _TRUSTED:
+        return False
+    path = in_hindsight(follower.graph, watcher.reader, watcher.track.name, watcher.glimpses)
+    if path:
+        watcher.track.belief.settle(path)
+    return bool(path)
 
 
 def _least_durations(follower: Follower, given: Mapping[str, float]) -> dict[Step, float]:
