@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['FOLLOW_BODY', 'FOLLOW_SCRIPT']
 
-# %% ../../nbs/7_front_ends/follow_page.ipynb #44bccc99
+# %% ../../nbs/7_front_ends/follow_page.ipynb #79f01f21
 FOLLOW_BODY = """
 <section id="follow" hidden><h2>Follow</h2>
   <label>A video, a feature file, or photos a second apart <input id="frames" type="file" multiple></label>
@@ -15,7 +15,7 @@ FOLLOW_BODY = """
   <output id="trouble" aria-live="polite"></output>
   <h3 id="now"></h3><p id="next"></p>
   <ul id="alerts" class="warning" aria-live="assertive"></ul>
-  <ol id="checklist"></ol>
+  <ol id="checklist"></ol><p id="hint" class="note">If it has the wrong step, tap the right one.</p>
 </section>
 """
 

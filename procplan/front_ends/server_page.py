@@ -11,7 +11,7 @@ import hashlib
 
 from .follow_page import FOLLOW_BODY, FOLLOW_SCRIPT
 
-# %% ../../nbs/7_front_ends/server_page.ipynb #7757fc0a
+# %% ../../nbs/7_front_ends/server_page.ipynb #6ae4903c
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; max-width: 46rem; margin: 1.5rem auto; padding: 0 1rem; color: #0f172a }
 section { border-top: 1px solid #cbd5e1; margin-top: 1.5rem }
@@ -22,6 +22,7 @@ img, video { max-width: 100%; max-height: 11rem }
 output, video { display: block }
 section { overflow-wrap: anywhere }
 #alerts { padding-left: 1.2rem }
+#checklist:empty + #hint { display: none }
 #checklist { list-style: none; padding: 0 }
 #checklist button { width: 100%; margin: 0; text-align: left; color: inherit; background: none; border: 0 }
 #checklist button::before { content: "○"; display: inline-block; width: 1.6rem }

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['reader_of_words', 'written_list']
 
-# %% ../../../nbs/4_methods/following/written_lists.ipynb #d62b14ae
+# %% ../../../nbs/4_methods/following/written_lists.ipynb #26135210
 import math
 from collections.abc import Sequence
 from itertools import pairwise
@@ -17,17 +17,18 @@ from ...core.data import IMAGE_MODEL, Corpus, Procedure
 from ...core.queries import check_name
 from ...foundations.errors import InputError, check_limit
 from ..constrained import Constrained
-from ..frame_reader import STAGES, FrameReader, unit
+from ..frame_reader import STAGES, FrameReader
 from ..prerequisites.demonstrations import name_nodes
 from ..prerequisites.prerequisites import Prerequisites
 from ..prerequisites.step_graph import StepGraph
+from ..reader_learning import blank_rows
 from ..task_graph.task_graph import TaskGraph
 from ...planning.planners import Planner
 
 if TYPE_CHECKING:
     from procplan.inputs.pictures.encoders import Encoder
 
-# %% ../../../nbs/4_methods/following/written_lists.ipynb #48fecf77
+# %% ../../../nbs/4_methods/following/written_lists.ipynb #5c8b670d
 _SHARPNESS = 60.0  # from a cosine to a score
 _SHOWN = 0.04  # how far a step moves a frame's row towards its words
 _ABOVE_BLANK = 0.025  # in cosine
@@ -35,10 +36,8 @@ _USUAL_SECONDS = 6.0  # of a step, for a follower; `segment` knows the video's l
 
 
 def reader_of_words(steps: Sequence[str], encoder: "Encoder") -> FrameReader:
-    from PIL import Image
-
     words = encoder.encode_texts(steps)  # (steps, width)
-    blanks = unit(encoder.encode_pictures(Image.new("RGB", (64, 64), colour) for colour in ("black", "white")))
+    blanks = blank_rows(encoder.name, encoder.rate)
     count, width = words.shape
     stretch = math.sqrt(_SHARPNESS / _SHOWN)
     means = np.vstack([stretch * _SHOWN * (words - words.mean(0)), np.zeros(width)])[:, None].repeat(STAGES, axis=1)
