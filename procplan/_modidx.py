@@ -2503,6 +2503,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                'procplan/inputs/streams.py'),
                                          'procplan.inputs.streams.check_time': ( '2_inputs/streams.html#check_time',
                                                                                  'procplan/inputs/streams.py'),
+                                         'procplan.inputs.streams.rate_for': ( '2_inputs/streams.html#rate_for',
+                                                                               'procplan/inputs/streams.py'),
                                          'procplan.inputs.streams.rows_of': ( '2_inputs/streams.html#rows_of',
                                                                               'procplan/inputs/streams.py')},
             'procplan.learning.bundles': { 'procplan.learning.bundles._architecture': ( '3_learning/bundles.html#_architecture',

@@ -169,7 +169,10 @@ def rates(lab: Lab, source: str) -> Iterator[Row]:
         name: 100 * float(np.mean(own)) for name, own in found.items()
     }
 
-# %% ../../nbs/6_experiments/study_watching.ipynb #f77f6780
+# %% ../../nbs/6_experiments/study_watching.ipynb #f7428ec1
+_AT_ITS_OWN_RATE = "segment, with no rate given"
+
+
 def _references(steps: Sequence[Step], cosines: np.ndarray) -> dict[str, list[Step]]:  # (rows, steps)
     rows, size = cosines.shape
     moves = np.where(np.eye(size) + np.eye(size, k=1), 0, -np.inf)
@@ -192,7 +195,7 @@ def written_lists(lab: Lab, rate: int) -> Iterator[Row]:
     is_right: dict[str, list[bool]] = {}
     for procedure in lab.some(corpus.procedures):
         [video] = Path(corpus.origin["videos"]).glob(f"{procedure.video}.*")
-        planner = written_list(procedure.steps, encoder=encoder.name, rate=rate)
+        planner = written_list(procedure.steps, encoder=encoder.name)
         timed = list(rows_of(video, encoder.width, encoder.made_by))
         rows = np.array([row for _, row in timed])
         follower = Follower(planner, next=1, top=1)
@@ -202,11 +205,18 @@ def written_lists(lab: Lab, rate: int) -> Iterator[Row]:
         }
         true = _by_tick(procedure, len(rows) / rate)
         by_tick = {name: [own[tick * rate // _TICKS] for tick in range(len(true))] for name, own in by_row.items()}
-        by_tick["segment"] = _by_tick(segment(planner, video), len(rows) / rate)
+        by_tick["segment"] = _by_tick(segment(planner, video, feature_rate=rate), len(rows) / rate)
+        if rate == 2:
+            by_tick[_AT_ITS_OWN_RATE] = _by_tick(segment(planner, video), len(rows) / rate)
         for name, labels in by_tick.items():
             is_right.setdefault(name, []).extend(own == step for own, step in zip(labels, true, strict=True) if step)
     for name, own in is_right.items():
-        yield {"rate": rate, "method": name, "step_accuracy": 100 * float(np.mean(own))}
+        case = (
+            {"rate": "default", "method": "segment"}
+            if name == _AT_ITS_OWN_RATE
+            else {"rate": str(rate), "method": name}
+        )
+        yield case | {"step_accuracy": 100 * float(np.mean(own))}
 
 
 EXPERIMENTS = alerts, tampering, strangers, rates, written_lists

@@ -106,7 +106,7 @@ def _method_flags(parser: ArgumentParser, trains: bool = True) -> None:
 
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 
-# %% ../../nbs/7_front_ends/cli.ipynb #382bee9c
+# %% ../../nbs/7_front_ends/cli.ipynb #0490a6ea
 def _graph_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--graph", type=Path, metavar="FILE", help="prerequisites to keep, as `graph --json` writes")
 
@@ -130,7 +130,7 @@ def _video_flags(parser: ArgumentParser) -> None:
     )
     add("--encoder", metavar="NAME", help="with --step: an image-text model; by default SigLIP")
     add("--task", help="by default it is worked out")
-    about = "rows a second, of a feature file or to make of a video; by default as in training, and with --step 2"
+    about = "rows a second, of a feature file or to make of a video; by default as in training, or as the list needs"
     add("--feature-rate", "--rate", type=float, metavar="ROWS", help=about)
     _graph_flag(parser)
     _method_flags(parser, trains=False)

@@ -18,7 +18,7 @@ from .reports import Event
 from .watching import Watcher
 from ..frame_reader import LONGEST_LOOK, FrameReader
 
-# %% ../../../nbs/4_methods/following/milestones.ipynb #9a045aa8
+# %% ../../../nbs/4_methods/following/milestones.ipynb #26f8e673
 SURE = 0.85
 _SECONDS_UNFAMILIAR = 2
 
@@ -78,7 +78,7 @@ class Milestones:
     def _held(self, kind: str, steps: Sequence[Step], is_sure: np.ndarray, time: float) -> np.ndarray:  # (steps,) both
         "For how long each has been sure; -1 if it isn't."
         others = {key: since for key, since in self._sure_since.items() if key[0] != kind}
-        sure = [(kind, steps[number]) for number in np.flatnonzero(is_sure)]
+        sure = [(kind, steps[number]) for number in np.flatnonzero(is_sure).tolist()]
         self._sure_since = others | {key: self._sure_since.get(key, time) for key in sure}
         return np.array([time - self._sure_since.get((kind, step), time + 1) for step in steps])
 

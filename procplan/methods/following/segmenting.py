@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Footage', 'Labelling', 'segment', 'in_hindsight']
 
-# %% ../../../nbs/4_methods/following/segmenting.ipynb #184e30a8
+# %% ../../../nbs/4_methods/following/segmenting.ipynb #9f988983
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -18,7 +18,7 @@ from ...core.data import Procedure
 from ...core.segment_metrics import segments_of
 from ...foundations.errors import InputError
 from ...foundations.progress import progress
-from ...inputs.streams import Source, at_times, rows_of
+from ...inputs.streams import Source, at_times, rate_for, rows_of
 from .courses import Course, state_marginals
 from .scene import Stillness, shift_of, task_scores
 from .watching import Glimpse, following_graph
@@ -155,10 +155,13 @@ def segment(
     spans = tuple((row_times.item(run.start), ends.item(run.end - 1)) for run in runs)
     return Procedure(name, labelling.task.name, steps, spans)
 
-# %% ../../../nbs/4_methods/following/segmenting.ipynb #44fc6b2a
+# %% ../../../nbs/4_methods/following/segmenting.ipynb #78f580b8
 def _timed_rows(
     graph: TaskGraph, reader: FrameReader, video: Source, rate: float | None, times: ArrayLike | None
 ) -> tuple[np.ndarray, np.ndarray]:  # (rows,) and (rows, width)
+    if reader.is_written and rate is None:
+        [task] = graph.tasks.values()
+        rate = rate_for(video, len(task.sequences[0]), graph.trained_on)
     if times is None:
         stream = rows_of(video, reader.width, graph.trained_on, reader.rate.item(), rate)
     elif isinstance(video, np.ndarray) and rate is None:

@@ -63,7 +63,8 @@ def reader_of_words(steps: Sequence[str], encoder: "Encoder") -> FrameReader:
         is_written=np.array([True]),
     )
 
-# %% ../../../nbs/4_methods/following/written_lists.ipynb #cea202aa
+# %% ../../../nbs/4_methods/following/written_lists.ipynb #5fe0ad5f
+_RATE = 2  # rows a second, for a follower
 _TIMES_SEEN = 20  # enough for the model of the next step to be sure of the order
 
 
@@ -71,7 +72,6 @@ def written_list(
     steps: Sequence[str],  # In order; a step may stand in it twice
     task: str = "task",  # A name for it
     encoder: str = IMAGE_MODEL,  # An image-text model
-    rate: float = 2,  # Rows a second of video
 ) -> Planner:
     "A model for `segment` and `Follower` that needs no labelled video."
     from procplan.inputs.pictures.encoders import Encoder
@@ -81,7 +81,7 @@ def written_list(
     check_limit("number of steps in a task that is followed", len(steps))
     for name in (*steps, task):
         check_name(name)
-    seeing = Encoder(encoder, rate)
+    seeing = Encoder(encoder, _RATE)
     graph = TaskGraph().fit(Corpus(task, tuple(Procedure(str(n), task, tuple(steps)) for n in range(_TIMES_SEEN))))
     graph.reader = reader_of_words(graph.vocabulary.steps, seeing)
     graph.trained_on |= seeing.made_by
