@@ -154,7 +154,7 @@ def test_training_encodes_only_the_ends_and_nothing_twice(cli, long_steps, encod
     assert sum(rows_made) == 3 * 6
     cli(f"train task-graph {seeing} --out {tmp_path}/whole")  # which learns to follow
     cli(f"segment --model {tmp_path}/whole {long_steps}/v.mp4")
-    assert sum(rows_made) == 60
+    assert sum(rows_made) == 60 + 2  # and the blank pictures that say what is unfamiliar
     cli(f"features {long_steps} --encoder {encoder} --out {tmp_path}/features")
     assert sum(rows_made) == 60 + 1  # and a blank picture, to try the encoder
 
