@@ -156,7 +156,7 @@ def test_training_encodes_only_the_ends_and_nothing_twice(cli, long_steps, encod
     cli(f"segment --model {tmp_path}/whole {long_steps}/v.mp4")
     assert sum(rows_made) == 60 + 2  # and the blank pictures that say what is unfamiliar
     cli(f"features {long_steps} --encoder {encoder} --out {tmp_path}/features")
-    assert sum(rows_made) == 60 + 1  # and a blank picture, to try the encoder
+    assert sum(rows_made) == 60 + 3  # and one more, to try the encoder
 
 
 def test_a_stopped_run_resumes_within_a_video(long_steps, encoder, rows_made, monkeypatch, tmp_path):
