@@ -53,29 +53,29 @@ def _least(pairs: Sequence[str]) -> dict[str, float]:
         raise InputError('--least takes a step and its seconds, such as --least "rub palms=5".') from error
 
 
-def _reports(follower: Follower, args: Namespace) -> Iterator[tuple[Report, bool]]:
+def _reports(follower: Follower, source: Path | Feed, args: Namespace) -> Iterator[tuple[Report, bool]]:
     "Each report, and whether it is the one that finishes the run."
-    source = _source(args)
     as_reported = None
     try:
         for report in follower.follow(source, args.feature_rate):
-            as_reported = follower.copy()  # an interrupt may come in the middle of a row
+            if isinstance(source, Feed):
+                as_reported = follower.copy()  # an interrupt may come in the middle of a row
             yield report, False
     except KeyboardInterrupt:
-        if not isinstance(source, Feed) or as_reported is None:
+        if as_reported is None:
             raise
         follower = as_reported
-    if as_reported is None:
+    if follower.time is None:
         raise InputError(f"{'The input' if args.file in (None, Path('-')) else args.file} holds no rows.")
     if args.events or not args.json:
         yield follower.finish(), True
 
 
 def run_follow(args: Namespace) -> None:
-    _source(args)  # a bad one is refused before any model loads
+    source = _source(args)  # a bad one is refused before any model loads
     follower = Follower(_model(args), args.task, args.next, args.top, args.false_alarms, _least(args.least))
     shown = None
-    for report, is_last in _reports(follower, args):
+    for report, is_last in _reports(follower, source, args):
         news = (report.step, report.recognised, report.done, [plan.steps for plan in report.plans[:1]])
         lines: list[Report | Event]
         if args.events or args.json:

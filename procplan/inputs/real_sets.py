@@ -38,17 +38,16 @@ def only(corpus: Corpus, keep: Callable[[Procedure], object]) -> Corpus:
     return replace(corpus, procedures=tuple(filter(keep, corpus.procedures)))
 
 
+def _filmed(name: str, /, **options: Json) -> Corpus:
+    "A set that has `steps.csv` and `videos/`."
+    folder = set_folder(name)
+    observed: Record = {} if any(map(options.get, OBSERVED)) else {"videos": folder / "videos"}
+    return load_corpus(folder / "steps.csv", **options | observed)
+
+
 def _handwash(is_tested: Callable[[str], bool], **options: Json) -> list[Corpus]:
-    folder = set_folder("handwash")
-    observed: Record = {} if any(map(options.get, OBSERVED)) else {"videos": folder / "videos"}
-    corpus = load_corpus(folder / "steps.csv", **options | observed)
+    corpus = _filmed("handwash", **options)
     return [only(corpus, lambda p: p.split != "test" or is_tested(p.video))]
-
-
-def _gtea(**options: Json) -> list[Corpus]:
-    folder = set_folder("gtea")
-    observed: Record = {} if any(map(options.get, OBSERVED)) else {"videos": folder / "videos"}
-    return [load_corpus(folder / "steps.csv", **options | observed)]
 
 
 def _one_video_a_task(corpus: Corpus) -> Corpus:
@@ -105,7 +104,7 @@ REAL_SETS: dict[str, Callable[..., list[Corpus]]] = {
     "handwash": partial(_handwash, lambda _: True),
     "handwash-same-sink": partial(_handwash, lambda video: video not in _OTHER_SINK),
     "handwash-other-sink": partial(_handwash, lambda video: video in _OTHER_SINK),
-    "gtea": _gtea,
+    "gtea": lambda **options: [_filmed("gtea", **options)],
     "captaincook4d-21": _distinct_recipes,
     "assembly101": _assembly101,
     "assembly101-o": _assembly101_o,

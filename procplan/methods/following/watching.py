@@ -72,11 +72,13 @@ class Track:
             self.taken_for = None
         return by_stage(self.sharpness(reader) * scores, misread)
 
-    def learn(self, reader: FrameReader, row: np.ndarray, reading: np.ndarray, seconds: float) -> None:
+    def learn(
+        self, reader: FrameReader, point: np.ndarray, strangeness: float, reading: np.ndarray, seconds: float
+    ) -> None:
         "Adapt to a row that the belief has taken."
         shares = self.belief.shares()
         expected = shares @ reader.means_of(self.numbers).mean(1)
-        self.scene.learn(reader, reader.points(row), expected, seconds, float(reader.strangeness(row)))
+        self.scene.learn(reader, point, expected, seconds, strangeness)
         if shares.argmax() < len(self.steps):  # where a step ends and idle time begins is a matter of taste
             agrees = reading[shares.argmax()].max() == reading[:-1].max()
             self.agreed += seconds * agrees
@@ -172,16 +174,16 @@ class Watcher:
         seconds = min(seconds, LONGEST_LOOK)
         if self._stillness.is_still(reader, row.copy(), seconds):
             return
-        point = reader.points(row)
+        point, strangeness = reader.points(row), float(reader.strangeness(row))
         if self.glimpses is not None:
-            self.glimpses.append(Glimpse(point, self.elapsed, seconds, float(reader.strangeness(row))))
+            self.glimpses.append(Glimpse(point, self.elapsed, seconds, strangeness))
             self.glimpses = self.glimpses if len(self.glimpses) <= _MOST_KEPT else None
         of_tasks = np.array([task_scores(reader, point, own.scene.centre, own.numbers) for own in self.tracks])
         for track, of_task in zip(self.tracks, doubted(of_tasks, misread), strict=True):
             reading = track.reading(reader, point, misread)
             of_steps = reading ** worth(seconds, typical, looks * track.sharpness(reader) / track.scene.novelty)
             track.belief.update(of_task ** worth(seconds, typical, looks) * of_steps, self.elapsed, track.scene.novelty)
-            track.learn(reader, row, reading, seconds)
+            track.learn(reader, point, strangeness, reading, seconds)
         self.tracks.sort(key=lambda own: -own.belief.log_weight)
         least = self.track.belief.log_weight - _FAR_BEHIND
         self.tracks[_TASKS_KEPT:] = [own for own in self.tracks[_TASKS_KEPT:] if own.belief.log_weight > least]
