@@ -21,8 +21,10 @@ setup(
     python_requires=f">={settings['min_python']}",
     install_requires=settings["requirements"].split(),
     extras_require={extra: settings[f"{extra}_requirements"].split() for extra in ("vision", "serve", "dev")},
-    packages=find_packages(include=["procplan", "procplan.*"]),
-    package_data={"procplan": ["py.typed"]},
+    # The stored results travel within the package, so that a downloaded chapter or study runs anywhere.
+    packages=[*find_packages(include=["procplan", "procplan.*"]), "procplan.results"],
+    package_dir={"procplan.results": "results"},
+    package_data={"procplan": ["py.typed"], "procplan.results": ["*.jsonl"]},
     entry_points={
         "console_scripts": ["procplan = procplan.front_ends.cli:main"],
         "nbdev": ["procplan = procplan._modidx:d"],

@@ -56,8 +56,7 @@ if TYPE_CHECKING:
     from procplan.methods.task_graph.task_graph import TaskGraph
     from procplan.methods.viterbi.viterbi import ViterbiPlanner
     from procplan.methods.zero_shot import ZeroShot
-    from procplan.planning.loading import load_planner
-    from procplan.planning.planners import Planner
+    from procplan.planning.planners import Planner, load_planner
     from procplan.scoring.breakdown import break_down
     from procplan.scoring.contract import check_planner
     from procplan.scoring.evaluation import evaluate

@@ -15,7 +15,7 @@ import numpy as np
 from .endpoints import Kind, Step
 from .models import Model
 
-# %% ../../nbs/1_core/contracts.ipynb #92a0c5b4
+# %% ../../nbs/1_core/contracts.ipynb #6cd49665
 class _VideoReader(Model, ABC):
     is_plain_data = True
     learns_from: ClassVar[tuple[str, ...]] = ("features",)  # videos are encoded first
@@ -29,7 +29,11 @@ class Segmenter(_VideoReader):
     "Labels a whole video."
 
     @abstractmethod
-    def segment(self, rows: np.ndarray, task: str | None) -> Sequence[Step | None]:  # (seconds, width)
+    def segment(
+        self,
+        rows: np.ndarray,  # (seconds, width) the whole video
+        task: str | None,  # None if it isn't told, or is new
+    ) -> Sequence[Step | None]:
         "The step of each second, or None where none is under way."
 
 
@@ -37,7 +41,11 @@ class Tracker(_VideoReader):
     "Labels a video as it plays."
 
     @abstractmethod
-    def follow(self, rows: Iterator[np.ndarray], task: str | None) -> Iterator[Step | None]:  # (width,) each
+    def follow(
+        self,
+        rows: Iterator[np.ndarray],  # (width,) each, one a second
+        task: str | None,  # None if it isn't told, or is new
+    ) -> Iterator[Step | None]:
         "Yield the step of each second, or None, before taking the next row."
 
 
@@ -47,7 +55,12 @@ class MistakeDetector(Model, ABC):
     is_plain_data = True
 
     @abstractmethod
-    def mistakes(self, steps: Sequence[Step], task: str | None, online: bool) -> Iterable[int | Step]:
+    def mistakes(
+        self,
+        steps: Sequence[Step],  # What somebody did, in order
+        task: str | None,  # None if it isn't told, or is new
+        online: bool,  # Whether more steps may follow
+    ) -> Iterable[int | Step]:
         "The index of each wrong step, and the name of each skipped one. Online, the work is still going on."
 
 
@@ -57,5 +70,8 @@ class GraphLearner(Model, ABC):
     is_plain_data = True
 
     @abstractmethod
-    def edges(self, task: str) -> Iterable[tuple[Step, Step]]:
+    def edges(
+        self,
+        task: str,  # One that training showed
+    ) -> Iterable[tuple[Step, Step]]:
         "Each prerequisite, as (before, after). Implied ones may be given or left out."

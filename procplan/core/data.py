@@ -20,12 +20,12 @@ from typing import Literal
 import numpy as np
 
 from .endpoints import Endpoint
+from ..foundations.contents import recording_name
 from ..foundations.errors import InputError, check_limit
 from ..foundations.plain_data import Record
 from ..foundations.settings import Settings
-from ..foundations.video_names import recording_name
 
-# %% ../../nbs/1_core/data.ipynb #01677a23
+# %% ../../nbs/1_core/data.ipynb #e9f51514
 @dataclass(frozen=True)
 class FrameLabels:
     "Where a procedure's steps lie in a file of one label a frame."
@@ -38,9 +38,9 @@ class FrameLabels:
 class Procedure:
     "The steps of one task in one video."
 
-    video: str
-    task: str
-    steps: tuple[str, ...]
+    video: str  # its name, which its files have too
+    task: str  # what is being done
+    steps: tuple[str, ...]  # in order; one may come again
     spans: tuple[tuple[float, float], ...] | None = None  # each step's start and end in seconds; inf: the video's end
     split: str | None = None  # "train", "validation" or "test"
     alias: str | None = None  # another name that the video's files go by
@@ -66,18 +66,18 @@ class Procedure:
     def __hash__(self) -> int:  # hashing every step would make each look-up as slow as the video is long
         return hash((self.video, self.task))
 
-# %% ../../nbs/1_core/data.ipynb #44a56331
+# %% ../../nbs/1_core/data.ipynb #fd475506
 @dataclass(frozen=True)
 class Protocol(Settings):
     "How windows are cut, split and scored."
 
-    split: Literal["video", "window"] = "video"
-    short: Literal["skip", "pad"] = "skip"
-    identity: Literal["name", "task"] = "name"
-    positions: Literal["all", "middle"] = "all"
-    miou: Literal["plan", "batch", "bitwise", "hits"] = "plan"
-    marks: Literal["used", "hidden", "faultless"] = "used"
-    alarms: Literal["whole", "online", "first"] = "whole"
+    split: Literal["video", "window"] = "video"  # what a split draws; by window, test videos are in training too
+    short: Literal["skip", "pad"] = "skip"  # a video with under T steps gives no window, or a padded one
+    identity: Literal["name", "task"] = "name"  # by task, one name in two tasks is two steps
+    positions: Literal["all", "middle"] = "all"  # which steps of a plan are scored
+    miou: Literal["plan", "batch", "bitwise", "hits"] = "plan"  # which of the field's definitions
+    marks: Literal["used", "hidden", "faultless"] = "used"  # what training sees of the marked mistakes
+    alarms: Literal["whole", "online", "first"] = "whole"  # judge finished work, step by step, or to the first slip
 
     def to_dict(self) -> dict[str, str]:
         "The choices that a signature, a result's key and a saved model state."
@@ -92,22 +92,24 @@ class Protocol(Settings):
             return procedure.grouped or procedure.steps
         return tuple(f"{step} ({procedure.task})" for step in procedure.steps)
 
-# %% ../../nbs/1_core/data.ipynb #caf5b966
+# %% ../../nbs/1_core/data.ipynb #0ff391b8
 @dataclass(frozen=True, slots=True)
 class Window:
     "Consecutive steps of one procedure."
 
-    procedure: Procedure = field(repr=False)
+    procedure: Procedure = field(repr=False)  # that it is cut from
     first: int  # index of the first step in the procedure
-    last: int
-    steps: tuple[str, ...]
+    last: int  # and of the last
+    steps: tuple[str, ...]  # all T of them
 
     @property
     def video(self) -> str:
+        "Its procedure's video."
         return self.procedure.video
 
     @property
     def task(self) -> str:
+        "Its procedure's task."
         return self.procedure.task
 
 
@@ -234,7 +236,7 @@ class TrueEndpoints(Observations):
     def pair(self, window: Window) -> tuple[str, str]:
         return window.steps[0], window.steps[-1]
 
-# %% ../../nbs/1_core/data.ipynb #363d7f45
+# %% ../../nbs/1_core/data.ipynb #36235c7f
 StepTable = dict[str, dict[str, str]]  # for each task, the step of each sentence
 
 
@@ -242,12 +244,12 @@ StepTable = dict[str, dict[str, str]]  # for each task, the step of each sentenc
 class Corpus:
     "Procedures, and the way that they are cut, split and observed."
 
-    name: str
-    procedures: tuple[Procedure, ...]
-    protocol: Protocol = field(default_factory=Protocol)
-    observations: Observations = field(default_factory=TrueEndpoints)
+    name: str  # for results and messages
+    procedures: tuple[Procedure, ...]  # one for each video
+    protocol: Protocol = field(default_factory=Protocol)  # how windows are cut, split and scored
+    observations: Observations = field(default_factory=TrueEndpoints)  # what is seen of a window's ends
     seed: int = 0  # of every split that procplan draws
-    part: Literal["all", "train", "test"] = "all"
+    part: Literal["all", "train", "test"] = "all"  # which side of the split this is
     split_given: bool = True  # False where procplan drew the test videos
     origin: Record = field(default_factory=dict, compare=False)  # the arguments that load it again
     grouping: Literal["auto", "find", "none"] | StepTable = field(default="auto", compare=False)  # of free text
@@ -266,10 +268,12 @@ class Corpus:
 
     @property
     def train(self) -> "Corpus":
+        "The part to learn from."
         return self._validation_sides()[0] if self.validates else self._side("train")
 
     @property
     def test(self) -> "Corpus":
+        "The part to score on."
         return self._validation_sides()[1] if self.validates else self._side("test")
 
     def for_validation(self) -> "Corpus":
@@ -280,7 +284,10 @@ class Corpus:
         learning, validation = self._side("train")._carve(0.2, draw_videos if self.is_published else draw_each)
         return replace(learning, validates=False, is_less_validation=True), validation
 
-    def under(self, **choices: str) -> "Corpus":
+    def under(
+        self,
+        **choices: str,  # Any fields of `Protocol`
+    ) -> "Corpus":
         "The same corpus under other protocol choices."
         return replace(self, protocol=Protocol.of(vars(self.protocol) | choices))
 
@@ -292,7 +299,10 @@ class Corpus:
         kept = (p for p in self.procedures if self.protocol.marks == "hidden" or not (p.misplaced or p.skipped))
         return replace(self, procedures=tuple(replace(p, misplaced=(), skipped=(), corrections=()) for p in kept))
 
-    def carve_validation(self, share: float = 0.1) -> tuple["Corpus", "Corpus"]:
+    def carve_validation(
+        self,
+        share: float = 0.1,  # Of the videos, where none is marked
+    ) -> tuple["Corpus", "Corpus"]:
         "The videos to learn from and the ones to validate on: those so marked, or else a seeded share."
         return self._carve(share, draw_videos)
 
@@ -303,7 +313,10 @@ class Corpus:
         validation = tuple(p for p in self.procedures if p.video in held_out)
         return replace(self, procedures=learning), replace(self, procedures=validation)
 
-    def windows(self, horizon: int) -> list[Window]:
+    def windows(
+        self,
+        horizon: int,  # The steps in each
+    ) -> list[Window]:
         "This part's windows, in the order of its procedures."
         check_horizon(horizon)
         windows = [window for p in self.procedures for window in cut_windows(p, horizon, self.protocol)]
@@ -311,7 +324,10 @@ class Corpus:
             return windows
         return [window for window in windows if in_test_split(window, self.seed) == (self.part == "test")]
 
-    def observed_windows(self, horizon: int) -> list[Window]:
+    def observed_windows(
+        self,
+        horizon: int,  # The steps in each
+    ) -> list[Window]:
         "The windows whose ends can be seen."
         return list(filter(self.observations.shows, self.windows(horizon)))
 
@@ -342,7 +358,10 @@ class Corpus:
         "This part, observed through features in place of its pixels."
         return replace(self, observations=self.observations.encoded(self.procedures, encoder, rate or 1, within_steps))
 
-    def sequences(self, horizons: Sequence[int] = ()) -> list[tuple[str, tuple[str, ...]]]:
+    def sequences(
+        self,
+        horizons: Sequence[int] = (),  # Under the by-window split: the one horizon whose training windows to give
+    ) -> list[tuple[str, tuple[str, ...]]]:
         "Each (task, steps) that a model of step order may learn from."
         if self.protocol.split == "video" or self.part == "all":
             return [(p.task, self.protocol.steps_of(p)) for p in self.procedures]
@@ -360,6 +379,7 @@ class Corpus:
 
     @property
     def steps(self) -> list[str]:
+        "The names of all tasks' steps, sorted."
         return sorted({step for steps in self.tasks.values() for step in steps})
 
     @cached_property

@@ -15,11 +15,11 @@ from html import escape
 import numpy as np
 
 from .data import Protocol, Window, stable_hash
+from ..foundations.contents import recording_name
 from ..foundations.errors import InputError
 from ..foundations.plain_data import Record
-from ..foundations.video_names import recording_name
 
-# %% ../../nbs/1_core/metrics.ipynb #65cb52d2
+# %% ../../nbs/1_core/metrics.ipynb #70981481
 Steps = Sequence[Hashable]
 
 
@@ -27,10 +27,10 @@ Steps = Sequence[Hashable]
 class Prediction:
     "A predicted plan beside the true one."
 
-    predicted: Steps
-    true: Steps
-    video: str | None = None
-    task: str | None = None
+    predicted: Steps  # the plan that a method gave
+    true: Steps  # the window's own steps
+    video: str | None = None  # intervals draw whole videos
+    task: str | None = None  # for a breakdown by task
     first: int | None = None  # the index of the window's first step in its video
     times: tuple[float, float] | None = None  # in seconds: when that step starts, and when the last one ends
 
@@ -164,7 +164,7 @@ def score_intervals(
         intervals[name] = [low - unmet * low, high + unmet * (100 - high)] if is_one_value else [low, high]
     return intervals
 
-# %% ../../nbs/1_core/metrics.ipynb #f112e275
+# %% ../../nbs/1_core/metrics.ipynb #0b6fbf84
 METRICS = {"sr": "SR", "macc": "mAcc", "miou": "mIoU"}
 WORD_METRICS = {"word_f1": "word F1", "similarity": "similarity"}  # for free text
 BY_WINDOW = "By window: the test's videos were trained on too, so the scores are higher than on new videos."
@@ -183,17 +183,17 @@ def signature_of(truths: Iterable[object], conditions: Mapping[str, object]) -> 
 class Scores:
     "The scores of some predictions, in percent, and how they came about."
 
-    n: int
-    sr: float
-    macc: float
-    miou: float
-    intervals: dict[str, list[float]]
-    error_by_position: list[float]
-    protocol: Protocol
-    predictions: Sequence[Prediction] = field(repr=False)
+    n: int  # windows
+    sr: float  # success rate: the plans with every step right
+    macc: float  # mean accuracy: the steps that are right in their place
+    miou: float  # mean intersection over union of the two sets of steps
+    intervals: dict[str, list[float]]  # 95%, by metric; none from under five videos
+    error_by_position: list[float]  # the share of wrong steps at each
+    protocol: Protocol  # under which they were scored
+    predictions: Sequence[Prediction] = field(repr=False)  # one for each window
     source: str = "unknown"  # of the observations
     told: str = "unknown"  # what the planner was given
-    details: Record = field(default_factory=dict)
+    details: Record = field(default_factory=dict)  # further figures and counts, such as the calibration error
     confidence: Sequence[float] | None = field(default=None, repr=False)  # each predicted plan's probability
 
     @property
@@ -243,8 +243,11 @@ class Scores:
         )
         return f'<table class="tex2jax_ignore">{rows}</table>'
 
-# %% ../../nbs/1_core/metrics.ipynb #98c30f8b
-def score(predictions: Sequence[Prediction], protocol: Protocol | None = None) -> Scores:
+# %% ../../nbs/1_core/metrics.ipynb #e224ae2e
+def score(
+    predictions: Sequence[Prediction],  # One for each window
+    protocol: Protocol | None = None,  # Which positions and which mIoU; by default all, and `plan`
+) -> Scores:
     "Score anybody's predictions."
     if not predictions:
         raise InputError("There are no predictions to score.")
@@ -256,7 +259,7 @@ def score(predictions: Sequence[Prediction], protocol: Protocol | None = None) -
     sr, macc, miou = values.mean(0).tolist()
     return Scores(len(predictions), sr, macc, miou, intervals, error_by_position(predictions), protocol, predictions)
 
-# %% ../../nbs/1_core/metrics.ipynb #f5af906d
+# %% ../../nbs/1_core/metrics.ipynb #aba0b113
 def paired_differences(
     names: Iterable[str],
     values: np.ndarray,  # (windows, 2 * columns) the first's, and then the second's
@@ -275,7 +278,10 @@ def paired_differences(
     return {name: {"difference": difference, "interval": interval} for name, difference, interval in rows}
 
 
-def compare(first: Scores, second: Scores) -> dict[str, Record]:
+def compare(
+    first: Scores,  # Of one method
+    second: Scores,  # Of another, on the same windows in the same order
+) -> dict[str, Record]:
     "For each metric, `first` minus `second` on the same windows, with a 95% interval."
     windows = [[(p.video, tuple(p.true)) for p in scores.predictions] for scores in (first, second)]
     if windows[0] != windows[1] or first.protocol != second.protocol:

@@ -14,11 +14,9 @@ from typing import ClassVar, TypeVar
 
 import msgspec
 
-from .attributes import CannotSave, decode, encode
 from .data import IMAGE_MODEL, Corpus, Protocol, check_horizon
 from .endpoints import Kind
-from .overlap import training_record
-from .row_origins import check_same_rows
+from .overlap import check_same_rows, training_record
 from procplan.core.runs import (
     Run,
     check_nothing_is_lost,
@@ -31,12 +29,12 @@ from procplan.core.runs import (
 from .vocabulary import Vocabulary
 from ..foundations.errors import InputError, UnknownSetting
 from ..foundations.migrations import as_the_run_began
-from ..foundations.plain_data import Record
+from ..foundations.plain_data import CannotSave, Record, decode, encode
 from ..foundations.saved_format import State, check_destination, write_model
 from ..foundations.settings import Settings
 from ..foundations.writing import locked
 
-# %% ../../nbs/1_core/models.ipynb #3803d1c2
+# %% ../../nbs/1_core/models.ipynb #aa63dcd3
 _Self = TypeVar("_Self", bound="Model")
 Horizons = int | Sequence[int] | None
 
@@ -44,9 +42,9 @@ Horizons = int | Sequence[int] | None
 class Model:
     "Something with settings that is fitted on a corpus and saved in a folder."
 
-    name: ClassVar[str] = "unnamed"
-    Config: ClassVar[type[Settings]] = Settings
-    presets: ClassVar[dict[str, dict[str, object]]] = {}
+    name: ClassVar[str] = "unnamed"  # for `--method`, and in saved models
+    Config: ClassVar[type[Settings]] = Settings  # a frozen dataclass of its settings
+    presets: ClassVar[dict[str, dict[str, object]]] = {}  # settings by a name
     adjustable: ClassVar[tuple[str, ...]] = ()  # the settings that may change after training
     learns_from: ClassVar[tuple[str, ...]] = ("text", "features", "simulated", "videos", "pictures")
 
@@ -59,7 +57,11 @@ class Model:
     horizons: list[int]
     run: Run  # only while fitting
 
-    def __init__(self, preset: str | None = None, **settings: object) -> None:
+    def __init__(
+        self,
+        preset: str | None = None,  # Named settings, such as "paper"
+        **settings: object,  # Any of the method's own; they win over the preset's
+    ) -> None:
         if preset is not None and preset not in self.presets:
             raise UnknownSetting(f"{self.name} has no preset '{preset}'. It has: {', '.join(self.presets) or 'none'}.")
         self.config = self.Config.of(self.presets.get(preset or "", {}) | settings)
@@ -68,7 +70,7 @@ class Model:
 
     def fit(
         self: _Self,
-        corpus: Corpus,
+        corpus: Corpus,  # Usually `corpus.train`
         horizon: Horizons = None,  # The horizon or horizons to train for
         *,
         out: str | Path | None = None,  # Keep checkpoints here, and save the model here at the end
@@ -130,20 +132,32 @@ class Model:
             raise InputError(f"This {self.name} model was trained on features from elsewhere. Give such --features.")
         return replace(corpus, observations=corpus.observations.as_in_training(corpus.procedures, record))
 
-    def learn(self, corpus: Corpus) -> None:
+    def learn(
+        self,
+        corpus: Corpus,  # The training part, with its observations as the method takes them
+    ) -> None:
         "Do the method's own learning."
 
-    def store(self, state: State) -> None:
+    def store(
+        self,
+        state: State,  # Has `facts` for JSON, and `arrays` for NumPy's
+    ) -> None:
         "Put what `learn` found into `state`. Without this method, attributes of plain data are saved as they are."
 
-    def restore(self, state: State) -> None:
+    def restore(
+        self,
+        state: State,  # As `store` left it
+    ) -> None:
         "Take back what `store` put."
 
     def all_settings(self) -> dict[str, object]:
         "This model's settings, and those of any parts."
         return asdict(self.config)
 
-    def adjust(self: _Self, **settings: object) -> _Self:
+    def adjust(
+        self: _Self,
+        **settings: object,  # Any that the class lists in `adjustable`
+    ) -> _Self:
         "Change settings that need no new training, and return this model."
         for name in settings:
             if name not in self.adjustable:
@@ -172,7 +186,7 @@ class Model:
 
     def save(
         self,
-        folder: str | Path,
+        folder: str | Path,  # A new or empty one
         overwrite: bool = False,  # Replace another run's model
     ) -> None:
         "Write this model to `folder`, for `load_planner`."

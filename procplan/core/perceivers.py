@@ -14,7 +14,7 @@ from .endpoints import Endpoint, Kind, Reading, Text
 from .models import Model
 from .queries import ResolvedQuery, TextQuery
 
-# %% ../../nbs/1_core/perceivers.ipynb #b4ea489a
+# %% ../../nbs/1_core/perceivers.ipynb #de9ab9a9
 Role = Literal["start", "goal"]
 
 
@@ -30,7 +30,10 @@ class Perceiver(Model, ABC):
         return {self.sees}
 
     @abstractmethod
-    def perceive(self, queries: Sequence[ResolvedQuery]) -> Sequence[tuple[Text, Text]]:
+    def perceive(
+        self,
+        queries: Sequence[ResolvedQuery],  # Each with an observation at one end or both
+    ) -> Sequence[tuple[Text, Text]]:
         "For each query, the weight of each step as the first and as the last."
 
     def read_queries(self, queries: Sequence[ResolvedQuery]) -> list[TextQuery]:

@@ -21,7 +21,7 @@ from .queries import ResolvedQuery, Steps
 from .rules import END
 from ..foundations.errors import check_limit, escape_controls
 
-# %% ../../nbs/1_core/plans.ipynb #536a3137
+# %% ../../nbs/1_core/plans.ipynb #74ed94cb
 def join_steps(steps: Iterable[str]) -> str:
     "Steps as a line to print. A file that Windows redirects output to can't hold an arrow."
     encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
@@ -33,9 +33,9 @@ def join_steps(steps: Iterable[str]) -> str:
 class Plan:
     "Steps from the first to the last."
 
-    steps: tuple[str, ...]
-    probability: float | None = None
-    task: str | None = None
+    steps: tuple[str, ...]  # with the first and the last
+    probability: float | None = None  # given the query; None if the method gives none
+    task: str | None = None  # where the method names one
     ends: bool = field(default=False, repr=False)  # the task is over after these steps, so there are fewer than asked
     groups: tuple[str, ...] = field(default=(), repr=False)  # for a plan in free text: each sentence's step
 
@@ -44,7 +44,7 @@ class Plan:
         "The steps as they are printed, with the end of the task where it comes."
         return (*self.steps, END) if self.ends else self.steps
 
-# %% ../../nbs/1_core/plans.ipynb #b8a79d8c
+# %% ../../nbs/1_core/plans.ipynb #2c11d59b
 class Distribution(ABC):
     "The probability of every plan of one length, given a query."
 
@@ -97,20 +97,31 @@ class Distribution(ABC):
         filled = (*steps, *[END] * (self.horizon - len(steps)))
         return self.as_plan(filled, self.log_probability(filled))
 
-    def probability(self, steps: Sequence[Step]) -> float | None:
+    def probability(
+        self,
+        steps: Sequence[Step],  # A whole plan
+    ) -> float | None:
+        "The probability of any plan, listed or not."
         return self.plan(steps).probability
 
-    def best(self, top: int) -> list[Plan]:
+    def best(
+        self,
+        top: int,  # How many
+    ) -> list[Plan]:
         "The `top` most probable plans."
         return [self.as_plan(steps, log_p) for steps, log_p in islice(self.ranked(), top)]
 
-    def sample(self, n: int, seed: int = 0) -> list[Plan]:
+    def sample(
+        self,
+        n: int,  # How many
+        seed: int = 0,  # Of the draws
+    ) -> list[Plan]:
         "`n` independent draws."
         check_limit("number of samples", n)
         rng = np.random.default_rng(seed)
         return [self.plan(self.draw(rng)) for _ in range(n)]
 
-# %% ../../nbs/1_core/plans.ipynb #b9d87010
+# %% ../../nbs/1_core/plans.ipynb #55cb0ad0
 class Plans(list[Plan]):
     "Ranked plans, with notes; or no plans and an error, for one query of a batch."
 
@@ -122,7 +133,12 @@ class Plans(list[Plan]):
     unrecognised: Sequence[str] = ()  # "start" or "goal", where the observation is like no known step
     at_goal = False  # the start is the goal already
 
-    def __init__(self, plans: Iterable[Plan] = (), notes: Iterable[str] = (), error: str | None = None) -> None:
+    def __init__(
+        self,
+        plans: Iterable[Plan] = (),  # Best first
+        notes: Iterable[str] = (),  # What was assumed, or why there is no plan
+        error: str | None = None,  # Why the query was refused
+    ) -> None:
         super().__init__(plans)
         self.notes = list(notes)
         self.error = error

@@ -15,7 +15,7 @@ from dataclasses import replace
 import numpy as np
 
 from .data import Procedure, stable_hash
-from ..foundations.video_names import plain_name, recording_name
+from ..foundations.contents import plain_name, recording_name
 
 # %% ../../nbs/1_core/recordings.ipynb #0ef77cb4
 def mark(*parts: object) -> int:

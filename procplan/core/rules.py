@@ -12,7 +12,7 @@ from typing import Generic, TypeVar, cast
 
 from .endpoints import Step
 
-# %% ../../nbs/1_core/rules.ipynb #eb6943a0
+# %% ../../nbs/1_core/rules.ipynb #7c2ba8e8
 END: Step = "(the end)"  # stands at each position after the task is over
 State = TypeVar("State", bound=Hashable)
 
@@ -25,15 +25,25 @@ class Rule(Generic[State]):
         "The state before the first step."
         return cast(State, ())
 
-    def permits(self, step: Step) -> bool:
+    def permits(
+        self,
+        step: Step,  # Any of the model's
+    ) -> bool:
         "Whether a plan may have this step at all."
         return True
 
-    def take(self, state: State, step: Step) -> State | None:
+    def take(
+        self,
+        state: State,  # After the steps so far; it must be hashable
+        step: Step,  # The next one
+    ) -> State | None:
         "The state after one more step, or None if that breaks the rule."
         return state if self.permits(step) else None
 
-    def may_end(self, state: State) -> bool:
+    def may_end(
+        self,
+        state: State,  # After the plan's last step
+    ) -> bool:
         "Whether a plan may stop here."
         return True
 
@@ -46,7 +56,10 @@ class Rule(Generic[State]):
         "The fewest further steps that a plan to `goal` needs. Too low a guess only makes a beam search worse."
         return 0
 
-    def holds(self, steps: Iterable[Step]) -> bool:
+    def holds(
+        self,
+        steps: Iterable[Step],  # In order
+    ) -> bool:
         "Whether a whole plan keeps the rule."
         state = self.start
         for step in steps:

@@ -13,8 +13,8 @@ import numpy as np
 from ..core.data import Corpus, Procedure, stable_hash
 from ..foundations.errors import InputError
 
-# %% ../../nbs/6_experiments/rewordings.ipynb #3d200523
-_REWORDINGS = """
+# %% ../../nbs/6_experiments/rewordings.ipynb #a3874103
+_FIRST_HALF = """
 put in the butter|drop in a knob of butter|add the softened butter|now the butter goes in
 sprinkle on the cheese|top with grated cheese|put some cheese in|add a handful of cheddar
 put in the chilli powder|sprinkle in red chili|add a spoon of ground chili|season with chili powder
@@ -63,6 +63,12 @@ unload the spare tire and the jack
 push the dipstick back in|put the dipstick in|slide the dipstick into its tube|reinsert the dipstick
 lower the car|let the jack down|bring the car back down|lower the vehicle to the ground
 raise the car|lift the car with the jack|crank the jack up|raise the vehicle off the ground
+"""
+
+# %% ../../nbs/6_experiments/rewordings.ipynb #a1f0e5d6
+_REWORDINGS = (
+    _FIRST_HALF
+    + """\
 let the jack down|bring the car back down|release the jack slowly|lower the car
 melt some butter in the pan|heat the butter|let the butter melt|grease the hot pan with butter
 blend everything|run the blender until smooth|blitz it all together|mix it until creamy
@@ -131,6 +137,7 @@ beat the mixture|whisk everything together|whip it until smooth|beat it well wit
 clean the dipstick|wipe the dipstick with a rag|wipe the oil off the stick|dry the dipstick on a cloth
 take off the flat tire|pull the wheel off|remove the old wheel|lift the flat off the hub
 """
+)
 
 # %% ../../nbs/6_experiments/rewordings.ipynb #db3507fb
 def ways_to_say(steps: list[str]) -> dict[str, list[str]]:

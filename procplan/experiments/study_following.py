@@ -47,7 +47,7 @@ def trust(lab: Lab) -> None:
     for source in lab.some(list(splits)):
         lab.once(source, partial(rows, source))
 
-# %% ../../nbs/6_experiments/study_following.ipynb #d585e561
+# %% ../../nbs/6_experiments/study_following.ipynb #e87cb87c
 @each()
 def recorded(lab: Lab) -> Iterator[Row]:
     corpus = lab.corpus("50salads")
@@ -57,7 +57,7 @@ def recorded(lab: Lab) -> Iterator[Row]:
     shown = None
     for row, true in zip(rows, label_seconds(procedure.steps, spans, len(rows)), strict=True):
         report = follower.update(row)
-        coming = [["".join(plan.steps), round(plan.probability or 0, 1)] for plan in report.plans]
+        coming = [["".join(plan.steps), round(plan.probability or 0, 1)] for plan in report.upcoming]
         state = {"true": true, "step": report.step, "done": len(report.done), "next": coming}
         if state != shown or report.time == len(rows) - 1:
             yield {"video": procedure.video, "time": report.time} | state

@@ -34,7 +34,7 @@ from ..inputs.corpora import load_corpus
 from ..inputs.features.simulated_videos import simulated_videos
 from ..methods.following.follower import Follower
 from ..methods.task_graph.task_graph import TaskGraph
-from ..planning.loading import load_planner
+from ..planning.planners import load_planner
 from ..scoring.evaluation import evaluate
 from ..scoring.result_files import Row
 

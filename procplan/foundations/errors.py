@@ -62,7 +62,7 @@ class UnknownSetting(InputError):
         error.known = known
         return error
 
-# %% ../../nbs/0_foundations/errors.ipynb #f9951ab5
+# %% ../../nbs/0_foundations/errors.ipynb #3b87c6ce
 LIMITS = {
     "horizon": 100,
     "number of plans": 1000,
@@ -74,6 +74,7 @@ LIMITS = {
     "number of steps in a drawing": 400,
     "number of combinations in a sweep": 1000,
     "size of a request in MB": 50,  # to the server: two photos from a phone are about 15
+    "size of an upload in MB": 200,  # to the explorer
     "number of steps in a new task": 500,
     "number of steps in a task that is planned with no horizon": 500,
     "number of steps in a task that is followed": 500,  # its model has a weight for each pair of them

@@ -72,7 +72,7 @@ def method_class(name: str) -> Any:
     module, _, attribute = entry.partition(":")
     return getattr(importlib.import_module(f"procplan.{module}"), attribute)
 
-# %% ../../nbs/0_foundations/registry.ipynb #25f21fe0
+# %% ../../nbs/0_foundations/registry.ipynb #1bbdaf3d
 _Class = TypeVar("_Class", bound=type)
 
 
@@ -88,7 +88,9 @@ def _check_whole(cls: type) -> None:
         raise InputError(f"{cls.__name__}.Config must be a subclass of Settings, under @dataclass(frozen=True).")
 
 
-def register(cls: _Class) -> _Class:
+def register(
+    cls: _Class,  # A planner's class, or another job's; use it as a decorator
+) -> _Class:
     "Make a method known under its `name`."
     name = vars(cls).get("name")
     if not name or name in BUILT_IN.keys() - REFERENCES:

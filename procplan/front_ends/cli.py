@@ -29,7 +29,7 @@ from ..inputs.datasets import BENCHMARKS
 from ..inputs.real_sets import REAL_SETS
 from ..scoring.jobs.job import JOBS
 
-# %% ../../nbs/7_front_ends/cli.ipynb #d57192a9
+# %% ../../nbs/7_front_ends/cli.ipynb #8badb2af
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
@@ -43,13 +43,23 @@ def _whole(text: str) -> int:
     return int(text)
 
 
+_PROTOCOL = {
+    "split": "what a split draws; by window, test videos are in training too",
+    "short": "a video with fewer steps than the horizon gives no window, or a padded one",
+    "identity": "by task, one name in two tasks is two steps",
+    "positions": "which steps of a plan are scored",
+    "miou": "which of the field's definitions of mIoU",
+    "marks": "what training sees of the marked mistakes",
+    "alarms": "judge finished work, each step as it comes, or only up to the first mistake",
+}
+
+
 def _protocol_flags(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("protocol")
     for spec in fields(Protocol):
         flag = "--split-by" if spec.name == "split" else f"--{spec.name}"
-        group.add_argument(
-            flag, dest=f"protocol_{spec.name}", choices=get_args(spec.type), help=f"default: {spec.default}"
-        )
+        about = f"{_PROTOCOL[spec.name]} (default {spec.default})"
+        group.add_argument(flag, dest=f"protocol_{spec.name}", choices=get_args(spec.type), help=about)
 
 
 def _encoder_flags(add: Callable) -> None:
@@ -106,7 +116,7 @@ def _method_flags(parser: ArgumentParser, trains: bool = True) -> None:
 
 _SEVERAL: dict[str, Any] = {"nargs": "+", "action": "extend"}
 
-# %% ../../nbs/7_front_ends/cli.ipynb #0490a6ea
+# %% ../../nbs/7_front_ends/cli.ipynb #61f89e77
 def _graph_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--graph", type=Path, metavar="FILE", help="prerequisites to keep, as `graph --json` writes")
 
@@ -129,7 +139,7 @@ def _video_flags(parser: ArgumentParser) -> None:
         "--step", action="append", dest="listed", metavar="TEXT", help="with no model: each step of a list, in order"
     )
     add("--encoder", metavar="NAME", help="with --step: an image-text model; by default SigLIP")
-    add("--task", help="by default it is worked out")
+    add("--task", help="which task the video shows; by default it is worked out")
     about = "rows a second, of a feature file or to make of a video; by default as in training, or as the list needs"
     add("--feature-rate", "--rate", type=float, metavar="ROWS", help=about)
     _graph_flag(parser)
@@ -151,15 +161,15 @@ def _score_flags(parser: ArgumentParser) -> None:
     _report_flags(parser)
     _protocol_flags(parser)
 
-
+# %% ../../nbs/7_front_ends/cli.ipynb #f3c10134
 def _plan_flags(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--start", help="the first step, or a picture, video or feature file; by default the beginning")
     add("--goal", help="the last step, or a file; by default the end of the task")
     add("--queries", type=Path, metavar="FILE", help="one JSON query a line; - for standard input")
-    add("--task", help="by default the planner works it out")
+    add("--task", help="which task; by default the planner works it out")
     add("--horizon", type=int, metavar="N", help="steps in the plan, with the first and last")
-    add("--top", type=int, default=1, metavar="K", help="how many plans")
+    add("--top", type=int, default=1, metavar="K", help="how many plans (default 1)")
     for name, constraint in CONSTRAINTS.items():
         how = _SEVERAL if constraint.takes_several else {"action": "append"}
         add(constraint.flag, dest=name, metavar="STEP", help=constraint.help, **how)
@@ -172,7 +182,7 @@ def _plan_flags(parser: ArgumentParser) -> None:
     )
     add("--marginals", action="store_true", help="the probability of each step at each position")
     add("--samples", type=_whole, metavar="N", help="draw N plans")
-    add("--seed", type=_whole, default=0, help="of the samples")
+    add("--seed", type=_whole, default=0, help="the seed of the samples (default 0)")
     add("--draw", type=Path, metavar="FILE.png", help="draw the plan on its task's graph")
     add("--split", choices=("train", "all"), help="what to fit on")
     source = parser.add_mutually_exclusive_group()
@@ -184,18 +194,22 @@ def _plan_flags(parser: ArgumentParser) -> None:
 
 
 def _train_flags(parser: ArgumentParser) -> None:
-    parser.add_argument("method", help=", ".join(METHODS))
+    parser.add_argument("method", help=f"one of {', '.join(METHODS)}")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="a new or empty folder")
-    parser.add_argument("--horizon", type=int, action="append", metavar="N", help="repeat it for lm and retrieval")
-    parser.add_argument("--seed", type=_whole, help="of the model")
+    parser.add_argument(
+        "--horizon", type=int, action="append", metavar="N", help="steps in each plan; lm and retrieval take several"
+    )
+    parser.add_argument("--seed", type=_whole, help="the seed of the model (default 0)")
     parser.add_argument("--resume", action="store_true", help="go on from the checkpoint in --out")
     parser.add_argument("--keep-checkpoint", action="store_true", help="to go on for more epochs after the run is done")
-    parser.add_argument("--split", choices=("train", "fit", "all"), help="fit: train, less the validation videos")
+    parser.add_argument(
+        "--split", choices=("train", "fit", "all"), help="what to learn from; fit leaves out validation"
+    )
     _graph_flag(parser)
     _method_flags(parser)
     _data_flags(parser)
 
-
+# %% ../../nbs/7_front_ends/cli.ipynb #380403d7
 def _split_flag(parser: ArgumentParser) -> None:
     about = "validation: fit on the other training videos, and leave the test split alone"
     parser.add_argument("--split", choices=("test", "validation"), default="test", help=about)
@@ -214,8 +228,8 @@ def _evaluate_flags(parser: ArgumentParser) -> None:
     source.add_argument("--model", metavar="DIR", help="a saved model; its data and protocol are the defaults")
     source.add_argument("--method", help="fit this on the training split first")
     _job_flag(parser)
-    add("--horizon", type=int, metavar="N", help="by default, the model's")
-    add("--seed", type=_whole, help="of the model, with --method")
+    add("--horizon", type=int, metavar="N", help="steps in each plan; by default the model's")
+    add("--seed", type=_whole, help="the seed of the model, with --method")
     add("--no-task", action="store_true", help="don't tell the planner the task")
     add("--top", type=int, default=1, metavar="K", help="above 1, also score the distribution over plans")
     add("--history", action="store_true", help="tell the planner the true steps before each window")
@@ -233,12 +247,14 @@ def _evaluate_flags(parser: ArgumentParser) -> None:
 
 def _benchmark_flags(parser: ArgumentParser) -> None:
     _job_flag(parser)
-    parser.add_argument("--method", help="default: the job's plain references, and task-graph", **_SEVERAL)
-    parser.add_argument("--vary", action="append", default=[], metavar="NAME=A,B", help="a row for each value")
+    parser.add_argument("--method", help="the methods (default: the job's references, and task-graph)", **_SEVERAL)
+    parser.add_argument(
+        "--vary", action="append", default=[], metavar="NAME=A,B", help="a row for each value of a setting"
+    )
     parser.add_argument("--next", type=int, metavar="N", help="score the next N steps; default: 1 3", **_SEVERAL)
     parser.add_argument("--history", action="store_true", help="tell each planner the true steps so far")
-    parser.add_argument("--horizon", type=int, metavar="N", help="default: 3 4", **_SEVERAL)
-    parser.add_argument("--seed", type=_whole, help="of the models; the split stays the same", **_SEVERAL)
+    parser.add_argument("--horizon", type=int, metavar="N", help="steps in each plan (default: 3 4)", **_SEVERAL)
+    parser.add_argument("--seed", type=_whole, help="the seeds of the models; the split stays the same", **_SEVERAL)
     parser.add_argument("--no-task", action="store_true", help="don't tell any planner the task")
     parser.add_argument("--against", metavar="METHOD", help="paired difference from this method")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write results, tables and predictions here; resumes")
@@ -246,7 +262,7 @@ def _benchmark_flags(parser: ArgumentParser) -> None:
     _method_flags(parser)
     _data_flags(parser, several=True)
 
-# %% ../../nbs/7_front_ends/cli.ipynb #e0816006
+# %% ../../nbs/7_front_ends/cli.ipynb #515e9d9d
 _HOMES = (commands, graph_commands, plan_command, scoring_commands, steps_command, video_commands)  # of each `run_`
 _WRITERS = ("plan", "graph", "check", "segment", "train", "evaluate", "benchmark", "steps", "features")
 
@@ -254,7 +270,7 @@ _WRITERS = ("plan", "graph", "check", "segment", "train", "evaluate", "benchmark
 def build_parser() -> ArgumentParser:
     "The parser of every command."
     parser = _Parser("procplan", description="Procedure planning in instructional videos.")
-    parser.add_argument("--version", action="store_true")
+    parser.add_argument("--version", action="store_true", help="print the version")
     group = parser.add_subparsers(metavar="COMMAND")
 
     def command(name: str, summary: str, flags: Callable | None = None, json: bool = True) -> Callable:
@@ -291,12 +307,12 @@ def build_parser() -> ArgumentParser:
     add("--top", type=int, default=3, metavar="K", help="how many plans (default 3)")
     add = command("segment", "Draft the steps of whole videos, with their times.", _video_flags, json=False)
     add("files", type=Path, nargs="+", metavar="FILE", help="videos or feature files, or folders of them")
-    add("--out", dest="out_file", type=Path, metavar="FILE.csv", help="by default the table is printed")
+    add("--out", dest="out_file", type=Path, metavar="FILE.csv", help="write the table here, and don't print it")
     add = command(
         "serve", "Answer plan, check and follow over HTTP, with a page to try them.", _serve_flags, json=False
     )
-    add("--host", default="127.0.0.1", help="default: this machine alone. There is no password")
-    add("--port", type=_whole, default=8000, help="default: 8000; 0 for any that is free")
+    add("--host", default="127.0.0.1", help="where to listen (default: this machine). There is no password")
+    add("--port", type=_whole, default=8000, help="the port (default 8000); 0 for any that is free")
     add("--allow-host", action="append", default=[], metavar="NAME", help="answer to this name too, such as a proxy's")
     add("--allow-origin", action="append", default=[], metavar="URL", help="let the pages of this site call it")
 
@@ -307,25 +323,25 @@ def build_parser() -> ArgumentParser:
     add("--against", type=Path, metavar="FILE", help="paired difference from these predictions")
     command("benchmark", "Score methods on corpora, and print the table.", _benchmark_flags)
     add = command("study", "Make a study's stored results again.", json=False)
-    add("name", help="such as protocols, task-graph, prerequisites, results or speed")
-    add("--only", metavar="EXPERIMENT", help="default: all of them", **_SEVERAL)
-    add("--out", type=Path, default=Path("results"), metavar="DIR", help="resumes from the rows that are here")
+    add("name", help="the study, such as protocols, task-graph, prerequisites, results or speed")
+    add("--only", metavar="EXPERIMENT", help="the experiments to run (default: all)", **_SEVERAL)
+    add("--out", type=Path, default=Path("results"), metavar="DIR", help="its folder; stored rows are kept")
     add = command("windows", "Print a corpus's windows, one JSON line each.", _data_flags, json=False)
-    add("--horizon", type=int, required=True, metavar="N")
-    add("--split", choices=("train", "fit", "validation", "test", "all"), default="all")
+    add("--horizon", type=int, required=True, metavar="N", help="steps in each window")
+    add("--split", choices=("train", "fit", "validation", "test", "all"), default="all", help="whose windows")
     command("describe", "Show what was read from a corpus.", _data_flags)
     add = command("steps", "Group free text into steps, as a table to read and correct.", _data_flags)
     add("--model", metavar="DIR", help="a saved model's groups, in the place of --data")
-    add("--task", help="only this one")
+    add("--task", help="group only this task")
     add("--split", choices=("train", "all"), help="what to group; as for `train`")
-    add("--out", dest="out_file", type=Path, metavar="FILE.csv", help="by default the table is printed")
+    add("--out", dest="out_file", type=Path, metavar="FILE.csv", help="write the table here, and don't print it")
     add = command("features", "Turn videos into files of features.")
     add("videos", type=Path, help="a video, or a folder of them")
-    add("--out", type=Path, required=True, metavar="DIR")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for a .npy file of each video")
     _encoder_flags(add)
     add = command("download", "Fetch benchmarks' annotations.", json=False)
-    add("names", nargs="*", metavar="NAME", help=f"{', '.join(BENCHMARKS)} (default: all)")
-    add("--data", action="append", default=[], metavar="NAME", help="the same")
+    add("names", nargs="*", metavar="NAME", help=f"any of {', '.join(BENCHMARKS)} (default: all)")
+    add("--data", action="append", default=[], metavar="NAME", help="another way to name one")
     command("demo", "Train, score and plan.", _data_flags, json=False)
     return parser
 

@@ -5,11 +5,17 @@
 # %% auto #0
 __all__ = ['demo']
 
-# %% ../../nbs/7_front_ends/demo.ipynb #926f4025
+# %% ../../nbs/7_front_ends/demo.ipynb #584ce0c4
+import io
+import sys
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, redirect_stderr
 from dataclasses import replace
 from tempfile import TemporaryDirectory
+
+import torch
+from threadpoolctl import threadpool_limits
 
 from ..core.data import Corpus, TrueEndpoints, Window
 from ..core.plans import join_steps
@@ -46,7 +52,18 @@ def _small_language_model(corpus: Corpus, task: str) -> Planner:
         bart = miniature_bart(one_task.steps, folder)
         return method_class("lm")(model=bart, lr=3e-3, epochs=20, validation=0.0).fit(one_task, _HORIZON)
 
-# %% ../../nbs/7_front_ends/demo.ipynb #2fe6b7b1
+# %% ../../nbs/7_front_ends/demo.ipynb #4e436363
+@contextmanager
+def _one_quiet_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        with threadpool_limits(1), nullcontext() if sys.stderr.isatty() else redirect_stderr(io.StringIO()):
+            yield
+    finally:
+        torch.set_num_threads(threads)
+
+# %% ../../nbs/7_front_ends/demo.ipynb #526af6d1
 def demo(corpus: Corpus) -> Iterator[str]:
     "The demo's lines, as each is ready."
     window = _typical_window(corpus)
@@ -57,20 +74,24 @@ def demo(corpus: Corpus) -> Iterator[str]:
     yield f"  {'a test video':<32}{join_steps(window.steps)}"
 
     planners = {name: method_class(name)() for name in ("random", "count-table", "task-graph")}
-    planners["skip-plan"] = method_class("skip-plan")(epochs=10 if len(corpus) < 1000 else 4)
     for planner in planners.values():
         planner.fit(corpus.train, _HORIZON)
+    with _one_quiet_thread():
+        network = method_class("skip-plan")(epochs=10 if len(corpus) < 1000 else 4)
+        planners["skip-plan"] = network.fit(corpus.train, _HORIZON)
+        language_model = _small_language_model(corpus, window.task)
     for name, kind in {"task-graph": "counts", "skip-plan": "a network"}.items():
         [plan] = planners[name].plan(start, goal, task=window.task, horizon=_HORIZON)
         yield f"  {f'{name} ({kind})':<32}{join_steps(plan.steps)}"
-    [plan] = _small_language_model(corpus, window.task).plan(window.steps[0], window.steps[-1], task=window.task)
+    [plan] = language_model.plan(window.steps[0], window.steps[-1], task=window.task)
     yield f"  {'lm (a miniature language model)':<32}{join_steps(plan.steps)}"
 
     count = len(corpus.test.observed_windows(_HORIZON))
     seen = corpus.observations.source
     yield f"\nPlans with all {_HORIZON} steps right, of {count:,} test windows (observations: {seen}; task not told):"
     for name, planner in planners.items():
-        scores = evaluate(planner, corpus.test, _HORIZON, task=False)
+        with _one_quiet_thread():
+            scores = evaluate(planner, corpus.test, _HORIZON, task=False)
         bounds = "   (95% interval: {:.0f} to {:.0f})".format(*scores.intervals["sr"]) if scores.intervals else ""
         yield f"  {name:<13}{scores.sr:5.1f}%{bounds}"
     yield f"\n{_NEXT}"

@@ -19,7 +19,7 @@ FOLLOW_BODY = """
 </section>
 """
 
-# %% ../../nbs/7_front_ends/follow_page.ipynb #4f7f29c3
+# %% ../../nbs/7_front_ends/follow_page.ipynb #5f3eb306
 _RUN = """
 let run = null;
 
@@ -57,7 +57,7 @@ function show(report) {
   const seen = report.step ? report.step + percent(report.probability) : run.isComplete ? "Complete" : "Between steps";
   const ended = run.isComplete ? "Complete" : "Finished";
   $("now").textContent = `${clock} ${run.isFinished ? ended : report.recognised ? seen : "I don't recognise this"}`;
-  const [plan] = report.plans;
+  const plan = report.end_probability > 0.5 ? {steps: []} : report.plans.find(own => own.steps[0] !== report.step);
   $("next").textContent = plan && !run.isComplete ? `Next: ${plan.steps[0] ?? "the end"}` : "";
   const alerts = report.mistakes.map(said);
   if ($("alerts").textContent != alerts.join("")) $("alerts").replaceChildren(...alerts.map(own => element("li", own)));

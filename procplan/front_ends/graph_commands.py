@@ -22,7 +22,7 @@ from ..methods.prerequisites.binding import bind_graphs
 from ..methods.prerequisites.mistakes import Mistakes
 from ..methods.prerequisites.prerequisites import Prerequisites, as_text, check_budget, form_of
 from ..methods.prerequisites.step_graph import StepGraph
-from ..planning.loading import load_planner
+from ..planning.planners import load_planner
 
 # %% ../../nbs/7_front_ends/graph_commands.ipynb #38c50d8c
 def prerequisites_from(args: Namespace) -> Prerequisites:
@@ -47,8 +47,8 @@ def prerequisites_from(args: Namespace) -> Prerequisites:
 
 
 def draw_to(path: Path, graph: StepGraph, mistakes: Mistakes | None = None) -> None:
-    from procplan.front_ends.figure_files import save_figure
     from procplan.front_ends.graph_plots import draw_prerequisites
+    from procplan.front_ends.lettering import save_figure
 
     save_figure(draw_prerequisites(graph, mistakes), path)
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Point', 'rows_by_branch', 'lanes_of', 'draw_prerequisites']
 
-# %% ../../nbs/7_front_ends/graph_plots.ipynb #fadd8103
+# %% ../../nbs/7_front_ends/graph_plots.ipynb #c2c92173
 from itertools import count
 
 from matplotlib.axes import Axes
@@ -14,12 +14,11 @@ from matplotlib.patches import PathPatch
 from matplotlib.path import Path
 
 from ..foundations.errors import check_limit
-from .figure_files import ShownFigure
-from .lettering import label, set_fonts
+from .lettering import ShownFigure, label, set_fonts
 from ..methods.prerequisites.demonstrations import name_nodes
 from ..methods.prerequisites.graph_files import links
 from ..methods.prerequisites.mistakes import Mistakes
-from ..methods.prerequisites.step_graph import StepGraph, members
+from ..methods.prerequisites.step_graph import StepGraph, members, remarks_on
 
 # %% ../../nbs/7_front_ends/graph_plots.ipynb #bf84aa21
 def rows_by_branch(graph: StepGraph) -> list[int]:
@@ -48,7 +47,7 @@ def lanes_of(graph: StepGraph, rows: list[int]) -> dict[int, int]:
             in_use.add(lanes[node])
     return lanes
 
-# %% ../../nbs/7_front_ends/graph_plots.ipynb #7e3efc22
+# %% ../../nbs/7_front_ends/graph_plots.ipynb #611a8dfe
 _GREY = "#475569"
 _COLOURS = {"order": "#c2410c", "skipped": "#7e22ce", "repeated": "#0369a1", "unknown": "#0f766e"}
 _COLOURS |= {"branch": "#0369a1", "undoing": "#be123c"}
@@ -99,7 +98,7 @@ def _kinds(graph: StepGraph, mistakes: Mistakes, done: list[str]) -> dict[str, l
 
 
 def draw_prerequisites(
-    graph: StepGraph,
+    graph: StepGraph,  # One task's, as `prerequisites[task]` gives it
     mistakes: Mistakes | None = None,  # From `check`, to show that performance
 ) -> Figure:
     "A task's graph, read from the top down."
@@ -128,7 +127,7 @@ def draw_prerequisites(
         axes.plot(lane, row, "X" if "skipped" in own else "o", ms=8, mec=colour, mfc=inside, zorder=3)
         axes.plot([lane, width - 0.2], [row, row], ":", color="#cbd5e1", lw=0.8, zorder=0)
         places = ", ".join(str(at) for at, name in enumerate(done, 1) if name == node)
-        remarks = ", ".join(label(remark, 40) for remark in (*map(_WORDS.get, own, own), *graph.remarks(node)))
+        remarks = ", ".join(label(remark, 40) for remark in (*map(_WORDS.get, own, own), *remarks_on(graph, node)))
         text = (f"{label(places, 16)}. " if places else "") + label(node, 72) + (f"  ({remarks})" if remarks else "")
         axes.text(width, row, text, va="center", fontsize=9, color=colour if own else "black")
     axes.text(-0.4, -1.2, label(graph.task, 60), va="center", fontsize=11, weight="bold")

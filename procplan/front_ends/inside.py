@@ -41,7 +41,7 @@ def _likeliest(end: Text) -> Reading:
     best = sorted(end, key=lambda step: -end[step])[:_STEPS_SHOWN]
     return {step: end[step] / sum(end.values()) for step in best}
 
-# %% ../../nbs/7_front_ends/inside.ipynb #24a7c68f
+# %% ../../nbs/7_front_ends/inside.ipynb #7de00af7
 def _prompts(planner: Any, query: ResolvedQuery) -> list[str]:
     if hasattr(planner, "worded") and planner.config.raw_captions:
         return _prompts(planner.planner, planner.worded(query)[0])
@@ -73,7 +73,12 @@ class Inside:
         return "\n".join(map(escape_controls, lines))
 
 
-def look_inside(planner: Planner, start: GivenEndpoint = OPEN, goal: GivenEndpoint = OPEN, **options: Any) -> Inside:
+def look_inside(
+    planner: Planner,  # Any fitted one
+    start: GivenEndpoint = OPEN,  # As for `plan`
+    goal: GivenEndpoint = OPEN,  # As for `plan`
+    **options: Any,  # Any other argument of `plan`
+) -> Inside:
     "The inside of any fitted planner, for the arguments of `plan`."
     query, _ = planner.outermost.understand(make_query(start, goal, **options))
     first, last = _readings(planner, query)

@@ -23,8 +23,7 @@ from ..inputs.corpora import is_named, load_corpus
 from ..inputs.labels.columns import parse_columns
 from ..inputs.real_sets import is_real_set, load_folds
 from ..methods.constrained import Constrained
-from ..planning.loading import load_planner
-from ..planning.planners import Planner
+from ..planning.planners import Planner, load_planner
 from ..scoring.benchmark import Column
 from ..scoring.cases import Case
 from ..scoring.jobs.job import job_named

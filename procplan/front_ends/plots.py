@@ -17,11 +17,10 @@ from matplotlib.patches import FancyArrowPatch
 
 from ..core.plans import Plan
 from ..foundations.errors import InputError
-from .figure_files import ShownFigure
-from .lettering import label, set_fonts
+from .lettering import ShownFigure, label, set_fonts
 from ..methods.task_graph.counting import CountingPlanner
 
-# %% ../../nbs/7_front_ends/plots.ipynb #7856155b
+# %% ../../nbs/7_front_ends/plots.ipynb #3eafee2f
 MAX_DRAWN = 30
 PLAN_COLOUR = "#c2410c"
 _GREY = "#64748b"
@@ -78,7 +77,10 @@ def _step_label(step: str, plan: Plan) -> str:
     return f"{label(step)} ({label(positions, 16)})" if positions else label(step)
 
 
-def draw_graph(graph: CountingPlanner, plan: Plan) -> Figure:
+def draw_graph(
+    graph: CountingPlanner,  # A fitted `TaskGraph`
+    plan: Plan,  # One of its plans
+) -> Figure:
     "The graph of the plan's task, with the plan on it."
     if plan.task is None or plan.task not in graph.tasks:
         raise InputError(f"There is no graph for the task {plan.task!r}.")

@@ -16,8 +16,7 @@ from matplotlib.figure import Figure
 from ..core.data import Corpus, Window
 from ..core.metrics import Prediction, Scores
 from ..foundations.errors import InputError
-from .figure_files import ShownFigure
-from .lettering import label, set_fonts
+from .lettering import ShownFigure, label, set_fonts
 from ..inputs.pictures.frames import load_picture
 
 # %% ../../nbs/7_front_ends/prediction_plots.ipynb #6cfc0b1c

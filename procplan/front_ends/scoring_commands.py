@@ -43,7 +43,7 @@ from ..scoring.jobs.job import Asked, Job, job_named
 from ..scoring.jobs.segments import READINGS
 from ..scoring.reports import paper_tables
 
-# %% ../../nbs/7_front_ends/scoring_commands.ipynb #ad1bc864
+# %% ../../nbs/7_front_ends/scoring_commands.ipynb #2be41365
 def scored_part(corpus: Corpus, split: str) -> Corpus:
     "The part that `--split` names."
     if split in ("fit", "validation"):
@@ -110,7 +110,7 @@ def _score_endpoints(args: Namespace) -> Scores:
         raise InputError(f"{args.endpoints} has plans of another length than --horizon. Each is scored at its own.")
     return scores
 
-
+# %% ../../nbs/7_front_ends/scoring_commands.ipynb #67db4e17
 def _report(scores: Scores, args: Namespace, in_words: Scores | None = None) -> None:
     "`in_words` is the same scores with the steps as they were spelled."
     in_words = in_words or scores

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Scrubber']
 
-# %% ../../nbs/7_front_ends/scrubber.ipynb #aa3d7c33
+# %% ../../nbs/7_front_ends/scrubber.ipynb #2ee0893b
 import io
 from collections.abc import Sequence
 from functools import lru_cache
@@ -16,16 +16,17 @@ import ipywidgets
 import numpy as np
 
 from ..core.endpoints import VIDEO_SUFFIXES, Step
+from ..core.plans import Plans
 from ..foundations.errors import InputError
-from .figure_files import as_png
 from .graph_plots import draw_prerequisites
+from .lettering import as_png
 from .timeline_plots import draw_timeline
 from ..methods.following.follower import Follower
 from ..methods.following.reports import Report
 from ..methods.prerequisites.mistakes import Mistake, Mistakes
 from ..planning.planners import Planner
 
-# %% ../../nbs/7_front_ends/scrubber.ipynb #83831a4d
+# %% ../../nbs/7_front_ends/scrubber.ipynb #cca78931
 def _frame(path: Path, second: int) -> bytes:
     from procplan.inputs.pictures.frames import frames_at
 
@@ -38,7 +39,7 @@ def _frame(path: Path, second: int) -> bytes:
 def _words(report: Report) -> str:
     now = f"<p><b>{escape(report.step or 'Between steps')}</b> ({report.probability:.0%})</p><p>Next:</p>"
     mistakes = "".join(f"<li>{escape(mistake.reason)}</li>" for mistake in report.mistakes)
-    return f'<div class="tex2jax_ignore">{now}{report.plans._repr_html_()}<ul>{mistakes}</ul></div>'
+    return f'<div class="tex2jax_ignore">{now}{Plans(report.upcoming)._repr_html_()}<ul>{mistakes}</ul></div>'
 
 
 class Scrubber(ipywidgets.VBox):
@@ -48,7 +49,7 @@ class Scrubber(ipywidgets.VBox):
         self,
         planner: Planner,  # A task graph that was fitted on features or videos
         video: str | Path | np.ndarray,  # A video file, a feature file, or a row for each second
-        task: str | None = None,
+        task: str | None = None,  # By default it is worked out
         true: Sequence[Step | None] | None = None,  # Each second's true step, for the timeline
     ) -> None:
         self.follower = Follower(planner, task)

@@ -131,7 +131,7 @@ def make_app(planner: Planner, names: Sequence[str] = LOCAL_NAMES, origins: Sequ
         exception_handlers=dict.fromkeys((HTTPException, InputError, ClientDisconnect), _refusal),
     )
 
-# %% ../../nbs/7_front_ends/server.ipynb #0479b2bd
+# %% ../../nbs/7_front_ends/server.ipynb #2a993acb
 class _Connection(H11Protocol):
     "Sends without delay, and closes if the client says nothing. Uvicorn times only the wait after an answer."
 
@@ -158,9 +158,9 @@ def _run(server: uvicorn.Server, listener: socket.socket) -> None:
 
 
 def serve(
-    planner: Planner,
-    host: str = "127.0.0.1",
-    port: int = 8000,
+    planner: Planner,  # Any fitted one
+    host: str = "127.0.0.1",  # The address to listen on; by default this machine alone
+    port: int = 8000,  # 0 for any that is free
     allow_hosts: Sequence[str] = (),  # Further names to answer to, such as a proxy's
     allow_origins: Sequence[str] = (),  # The sites whose pages may call it, as https://name or http://name:port
 ) -> None:

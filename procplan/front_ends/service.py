@@ -116,7 +116,7 @@ class Sessions:
         self.kept[session] = follower, time.monotonic()
         self.kept.move_to_end(session)
 
-# %% ../../nbs/7_front_ends/service.ipynb #750d2d86
+# %% ../../nbs/7_front_ends/service.ipynb #47aa17ea
 _OPTIONS = ("task", "next", "top", "false_alarms", "least")
 _FILE_SUFFIXES = (*VIDEO_SUFFIXES, *FEATURE_SUFFIXES, ".txt", ".csv", ".jsonl")
 
@@ -167,7 +167,7 @@ def _followed(follower: Follower, record: Record) -> Iterator[Report | None]:
     if record.get("finish"):
         yield follower.finish()
 
-
+# %% ../../nbs/7_front_ends/service.ipynb #24c569a2
 def _checklist(task: TaskModel) -> list[Step]:
     "A task's steps: as they were always done, or else each once, by its mean place."
     if len(set(task.sequences)) == 1:

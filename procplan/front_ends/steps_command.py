@@ -20,7 +20,7 @@ from ..methods.free_text.placing import TaskSteps
 from ..methods.free_text.repetition import is_closed, wants_grouping
 from ..methods.free_text.step_groups import StepGroups
 from ..methods.free_text.wrapper import groups_of
-from ..planning.loading import load_planner
+from ..planning.planners import load_planner
 
 # %% ../../nbs/7_front_ends/steps_command.ipynb #0b3bf6bc
 TextRow = tuple[str, str, str]  # task, text and step

@@ -14,8 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from ..core.queries import ResolvedQuery
-from .figure_files import ShownFigure
-from .lettering import label, set_fonts
+from .lettering import ShownFigure, label, set_fonts
 from ..methods.skip_plan.skip_plan import SkipPlan
 
 # %% ../../nbs/7_front_ends/sub_chain_plots.ipynb #cb43b2d9

@@ -13,8 +13,7 @@ from matplotlib.figure import Figure
 from ..core.endpoints import Step
 from ..core.segment_metrics import segments_of
 from ..foundations.errors import InputError, check_limit
-from .figure_files import ShownFigure
-from .lettering import label, set_fonts
+from .lettering import ShownFigure, label, set_fonts
 
 # %% ../../nbs/7_front_ends/timeline_plots.ipynb #14554a41
 _COLOURS = ["#94a3b8", "#c2410c", "#0369a1", "#7e22ce"]

@@ -37,7 +37,7 @@ def _model(args: Namespace) -> Planner:
         raise InputError("A model sees through the encoder that it was trained with. --encoder goes with --step.")
     return saved_model(args)
 
-# %% ../../nbs/7_front_ends/video_commands.ipynb #8cd0581d
+# %% ../../nbs/7_front_ends/video_commands.ipynb #33ae0b27
 def _source(args: Namespace) -> Path | Feed:
     if sum(given is not None for given in (args.file, args.camera, args.video)) != 1:
         raise InputError("Give one thing to follow: a file, --camera N, or --video - for a video that is piped in.")
@@ -76,7 +76,7 @@ def run_follow(args: Namespace) -> None:
     follower = Follower(_model(args), args.task, args.next, args.top, args.false_alarms, _least(args.least))
     shown = None
     for report, is_last in _reports(follower, source, args):
-        news = (report.step, report.recognised, report.done, [plan.steps for plan in report.plans[:1]])
+        news = (report.step, report.recognised, report.done, [plan.steps for plan in report.upcoming[:1]])
         lines: list[Report | Event]
         if args.events or args.json:
             lines = list(report.events) if args.events else [report]

@@ -192,8 +192,10 @@ def load_corpus(
     corpus = Corpus(name, procedures, choices, observations, seed, "all", split_given, origin, grouping)
     return replace(corpus, is_published=not path, why_no_split=why_no_split)
 
-# %% ../../nbs/2_inputs/corpora.ipynb #f1ce9701
-def describe(corpus: Corpus) -> Record:
+# %% ../../nbs/2_inputs/corpora.ipynb #47e74986
+def describe(
+    corpus: Corpus,  # From `load_corpus`
+) -> Record:
     "A corpus at a glance."
     procedures = corpus.procedures
     lengths = [len(procedure.steps) for procedure in procedures]

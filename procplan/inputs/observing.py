@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ..core.endpoints import VIDEO_SUFFIXES, Clip, Features, Frames, GivenEndpoint, Picture
-from ..core.row_origins import check_same_rows
+from ..core.overlap import check_same_rows
 from ..foundations.errors import InputError
 from ..foundations.plain_data import Record
 from .features.files import FEATURE_SUFFIXES, read_features

@@ -95,7 +95,7 @@ def _assembly101_o(**protocol: str) -> list[Corpus]:
         )
     ]
 
-# %% ../../nbs/2_inputs/real_sets.ipynb #fa3a6c97
+# %% ../../nbs/2_inputs/real_sets.ipynb #72549eee
 _OTHER_SINK = ("p09", "p10")
 REAL_SETS: dict[str, Callable[..., list[Corpus]]] = {
     "kitchens": lambda **options: folds_at(set_folder("kitchens"), **options),
@@ -117,7 +117,10 @@ def is_real_set(source: str | Path) -> bool:
     return str(source).lower() in REAL_SETS and (not path.exists() or (in_data.exists() and path.samefile(in_data)))
 
 
-def load_folds(source: str | Path, **options: Json) -> list[Corpus]:
+def load_folds(
+    source: str | Path,  # A real set's name, a file, or a folder with `fold1.txt` and so on
+    **options: Json,  # Any of `load_corpus`'s
+) -> list[Corpus]:
     "The folds of a real set, of a benchmark or of your own data. The options are those of `load_corpus`."
     if not is_real_set(source):
         return folds_at(source, **options)

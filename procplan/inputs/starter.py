@@ -8,8 +8,8 @@ __all__ = ['starter_procedures']
 # %% ../../nbs/2_inputs/starter.ipynb #3fad1e21
 from ..core.data import Procedure
 
-# %% ../../nbs/2_inputs/starter.ipynb #686afd97
-_TASKS = {
+# %% ../../nbs/2_inputs/starter.ipynb #8a522983
+_KITCHEN = {
     "make pancakes": (
         "add flour, crack egg, pour milk, add sugar, whisk mixture, melt butter, "
         "pour batter, flip pancake, serve pancake",
@@ -62,6 +62,10 @@ _TASKS = {
         "chop onion, chop carrot, heat oil, fry vegetables, add stock, simmer soup, blend soup, add salt, serve soup",
         "123456789 2134569 312456889 12345869 1342456789 13456879 2123456 123458679 21345689 12345678 314245679",
     ),
+}
+
+# %% ../../nbs/2_inputs/starter.ipynb #20eebded
+_TASKS = _KITCHEN | {
     "wash dishes": (
         "scrape plates, fill sink, add soap, soak pans, scrub dishes, rinse dishes, "
         "dry dishes, drain sink, put dishes away",

@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..core.endpoints import VIDEO_SUFFIXES
-from ..core.row_origins import check_same_rows
+from ..core.overlap import check_same_rows
 from ..foundations.errors import InputError, check_limit
 from ..foundations.plain_data import Record
 from .features.files import FEATURE_SUFFIXES, read_features

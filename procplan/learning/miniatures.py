@@ -17,7 +17,7 @@ from tokenizers import ByteLevelBPETokenizer
 
 from .training import seeded
 
-# %% ../../nbs/3_learning/miniatures.ipynb #02c108de
+# %% ../../nbs/3_learning/miniatures.ipynb #d4a5789b
 class _Savable(Protocol):
     def save_pretrained(self, folder: str, /) -> object: ...
 
@@ -46,7 +46,10 @@ def miniature_gpt(texts: Iterable[str], folder: str | Path | None = None) -> str
         return _save(folder, transformers.GPT2LMHeadModel(config), tokenizer)
 
 
-def miniature_bart(texts: Iterable[str], folder: str | Path | None = None) -> str:
+def miniature_bart(
+    texts: Iterable[str],  # Usually a corpus's steps
+    folder: str | Path | None = None,  # By default a temporary one
+) -> str:
     "A two-layer BART with a tokenizer learned from `texts`; returns its folder."
     tokenizer = _learned_tokenizer(texts)
     sizes = {"layers": 2, "attention_heads": 4, "ffn_dim": 128}
@@ -78,8 +81,10 @@ def miniature_blip(
     pictures = transformers.BlipImageProcessorPil(size={"height": 32, "width": 32})
     return _save(folder, model, transformers.BlipProcessor(pictures, tokenizer))
 
-# %% ../../nbs/3_learning/miniatures.ipynb #9e138493
-def miniature_encoder(folder: str | Path | None = None) -> str:
+# %% ../../nbs/3_learning/miniatures.ipynb #4fd99454
+def miniature_encoder(
+    folder: str | Path | None = None,  # By default a temporary one
+) -> str:
     "A one-layer SigLIP image encoder with 32 outputs; returns its folder."
     sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 1, "num_attention_heads": 2}
     config = transformers.SiglipVisionConfig(image_size=32, patch_size=16, **sizes)

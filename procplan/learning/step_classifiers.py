@@ -19,7 +19,7 @@ from .network_planners import NetworkConfig, NetworkPlanner, WindowObjective
 from .query_batches import QueryBatch, decode_scores
 from .tensors import WindowBatch, WindowTensors
 
-# %% ../../nbs/3_learning/step_classifiers.ipynb #b03264f4
+# %% ../../nbs/3_learning/step_classifiers.ipynb #c3ffe81d
 def _logits(network: nn.Module, batch: WindowBatch | QueryBatch, horizon: int, steps: int) -> Tensor:
     logits = network(batch.start, batch.goal)
     expected = (len(batch.start), horizon, steps)
@@ -58,6 +58,7 @@ class StepClassifier(NetworkPlanner):
 
     @property
     def step_count(self) -> int:
+        "How many steps the network must score."
         return len(self.vocabulary.steps)
 
     def objective(self, data: WindowTensors, config: NetworkConfig) -> StepCrossEntropy:

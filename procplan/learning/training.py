@@ -41,23 +41,23 @@ from procplan.learning.resuming import (
 )
 from .tracking import installed_trackers, reporting, run_name
 
-# %% ../../nbs/3_learning/training.ipynb #ce6ee307
+# %% ../../nbs/3_learning/training.ipynb #2c4fc2f0
 @dataclass(frozen=True)
 class Recipe(Settings):
     "How a network is trained."
 
-    epochs: int = within(20, 1)
-    batch_size: int = within(64, 1)  # over all processes together
+    epochs: int = within(20, 1)  # passes over the training windows
+    batch_size: int = within(64, 1)  # windows in one update, over all processes together
     optimizer: Literal["adamw", "adam", "sgd"] = "adamw"  # Adam adds weight decay to the gradient; AdamW keeps it apart
-    lr: float = 1e-3
-    weight_decay: float = 0.01
+    lr: float = 1e-3  # the learning rate at its peak
+    weight_decay: float = 0.01  # of the weights
     momentum: float = within(0.9, 0, 1)  # SGD only
-    schedule: Literal["linear", "steps", "halving", "stairs", "cosine", "constant"] = "linear"
+    schedule: Literal["linear", "steps", "halving", "stairs", "cosine", "constant"] = "linear"  # of the rate
     clip: float = 1.0  # largest gradient norm; 0 for none
     validation: float = within(0.1, 0, 0.9)  # share of training videos that choose the epoch
-    seed: int = 0
+    seed: int = 0  # of the first weights, the batches and any sampling
     precision: Literal["auto", "no", "fp16", "bf16"] = "auto"  # auto: mixed on a GPU, full on a CPU
-    compile: bool = False
+    compile: bool = False  # whether to use `torch.compile`
     checkpoint_seconds: float = 60.0  # between checkpoints, as far as `checkpoint_gb` allows
     checkpoint_gb: float = field(default=10.0, kw_only=True)  # for all of a run's checkpoints together; 0 for no limit
     track: Literal["none", "tensorboard", "wandb"] = field(default="none", kw_only=True)  # report each epoch there

@@ -27,12 +27,12 @@ from .task_graph.counting import CountingPlanner, GraphConfig
 from ..planning.mixtures import Listed
 from ..planning.planners import Planner
 
-# %% ../../nbs/4_methods/baselines.ipynb #d7766b75
+# %% ../../nbs/4_methods/baselines.ipynb #0d630cad
 @dataclass(frozen=True)
 class Seeded(Settings):
     "The seed of a method with no other setting."
 
-    seed: int = 0
+    seed: int = 0  # of the draws
 
 
 def _identity(end: Endpoint) -> object:
@@ -145,7 +145,10 @@ class CountTable(FirstOrderChain):
         counted = Listed(Plan(steps, count / counts.total(), query.task) for steps, count in counts.most_common())
         return counted.keeping(query.all_rules) or super().distribution(query)
 
-# %% ../../nbs/4_methods/baselines.ipynb #db611e8d
+# %% ../../nbs/4_methods/baselines.ipynb #c2eb1479
+_TIE = 1e-5  # in cosine
+
+
 class NearestNeighbour(Planner):
     "Copies the training window with the most similar observations."
 
@@ -180,7 +183,8 @@ class NearestNeighbour(Planner):
         vectors = self.vectors[in_task] if len(in_task) else self.vectors  # (rows, size)
         similarity = vectors @ self._vectors(ends)[0]  # (rows,)
         plans: dict[Steps, Plan] = {}
-        for row in rows[np.argsort(-similarity, kind="stable")]:
+        behind = np.round((similarity.max() - similarity) / _TIE)  # (rows,)
+        for row in rows[np.argsort(behind, kind="stable")]:
             steps = tuple(self.vocabulary.steps[number] for number in self.steps[row])
             plans.setdefault(steps, Plan(steps, None, str(self.tasks[row])))
             if len(plans) == query.top:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Constrained', 'prerequisites_of']
 
-# %% ../../nbs/4_methods/constrained.ipynb #dd8a6574
+# %% ../../nbs/4_methods/constrained.ipynb #acd688f4
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,9 +15,9 @@ from pathlib import Path
 
 from ..core.data import Corpus, Procedure
 from ..core.plans import Distribution, Plan
-from ..core.queries import Query, ResolvedQuery, check_constraints
+from ..core.queries import Query, ResolvedQuery, check_constraints, needs_route
 from ..core.rules import Only
-from ..core.tasks import choose_task, tasks_with_most
+from ..core.vocabulary import choose_task, tasks_with_most
 from ..foundations.errors import InputError
 from ..foundations.saved_format import State
 from .free_text.wrapper import groups_of
@@ -30,7 +30,7 @@ from ..planning.mixtures import mix
 from ..planning.planners import CANDIDATES, Planner, each_distribution
 from ..planning.wrappers import Wrapper, part_of
 
-# %% ../../nbs/4_methods/constrained.ipynb #ee9ec57b
+# %% ../../nbs/4_methods/constrained.ipynb #9ad8c25d
 def _graphs_alone(graphs: Prerequisites) -> TaskGraph:
     "A planner that has seen each graph's steps once, as they are listed."
     procedures = [Procedure(g.task, g.task, tuple(g.step_of[at] for at in range(len(g.steps)))) for g in graphs]
@@ -46,7 +46,7 @@ class Constrained(Wrapper):
     def __init__(
         self,
         planner: Planner | None,  # Fitted or not; with none, the graphs alone plan
-        graphs: Prerequisites | str | Path,  # Or a file or folder of them
+        graphs: Prerequisites | str | Path,  # Or a JSON file or a folder of them
     ) -> None:
         graphs = graphs if isinstance(graphs, Prerequisites) else Prerequisites.load(graphs)
         super().__init__(planner or _graphs_alone(graphs))
@@ -103,9 +103,8 @@ class Constrained(Wrapper):
         self._given = [graph_from(record, "Its graph", "task") for record in state.facts["graphs"]]
         self._bind()
 
-# %% ../../nbs/4_methods/constrained.ipynb #45d2818f
+# %% ../../nbs/4_methods/constrained.ipynb #fb9153cd
 _MOST_TASKS = 10
-_FLOOR = 1e-6  # of a reading, so that the graph can overrule any observation
 
 
 def _ask(planner: Planner, query: ResolvedQuery) -> Distribution:
@@ -117,7 +116,7 @@ def _task_shares(planner: Planner, query: ResolvedQuery) -> dict[str, float]:
     "By the steps that the query names, or else by the planner's own answer. The likeliest comes first."
     steps_of = planner.vocabulary.tasks
     named = (*query.history, *query.named_steps, *query.steps)
-    if query.task or query.needs_route or len(tasks_with_most(steps_of, named)) == 1:
+    if query.task or needs_route(query) or len(tasks_with_most(steps_of, named)) == 1:
         return {query.task or choose_task(steps_of, None, named): 1.0}
     free = _ask(planner, query)
     if not free:
@@ -136,6 +135,9 @@ def _held_to_task(constrained: Constrained, query: ResolvedQuery, task: str) -> 
         rules.append(keeps_graph(constrained.prerequisites.rules(task), query))
     return replace(query, task=task, rules=tuple(rules))
 
+# %% ../../nbs/4_methods/constrained.ipynb #99fa22b5
+_FLOOR = 1e-6  # of a reading, so that the graph can overrule any observation
+
 
 def _from_graph_alone(constrained: Constrained, query: ResolvedQuery, task: str) -> Distribution:
     "An observation is read as the steps that the planner's own plans have there."
@@ -145,7 +147,7 @@ def _from_graph_alone(constrained: Constrained, query: ResolvedQuery, task: str)
         ends = [dict.fromkeys(constrained.prerequisites.steps[task], _FLOOR) | reading for reading in (first, last)]
     found = _ask(constrained.alone, replace(_held_to_task(constrained, query, task), start=ends[0], goal=ends[1]))
     note = f"None of the best plans of {constrained.planner.name} keeps the graph, so this one comes from the graph."
-    found.notes = found.notes if query.needs_route else [note, *found.notes]
+    found.notes = found.notes if needs_route(query) else [note, *found.notes]
     return found
 
 

@@ -27,9 +27,8 @@ from ..foundations.registry import method_class
 from ..foundations.saved_format import State
 from ..foundations.settings import Settings, share_out, within
 from ..inputs.features.blurring import blurred
-from ..planning.loading import from_state
 from ..planning.mixtures import mix
-from ..planning.planners import DistributionPlanner, Planner
+from ..planning.planners import DistributionPlanner, Planner, from_state
 from ..planning.wrappers import around
 
 # %% ../../nbs/4_methods/ensemble.ipynb #73c7bc25
@@ -47,7 +46,7 @@ def mixture_weights(of_truth: np.ndarray) -> np.ndarray:  # (windows, members) -
         weights = windows / windows.sum()
     return weights
 
-# %% ../../nbs/4_methods/ensemble.ipynb #48844e6c
+# %% ../../nbs/4_methods/ensemble.ipynb #61cb5538
 def _is_clearly_better(hits: np.ndarray, other_hits: np.ndarray) -> bool:  # (windows,) each
     "A sign test, at two standard errors."
     wins, losses = (hits & ~other_hits).sum(), (other_hits & ~hits).sum()
@@ -76,7 +75,7 @@ def trusted_weights(
         chosen = weights if _is_clearly_better(hits(weights), hits(chosen)) else chosen
     return chosen
 
-
+# %% ../../nbs/4_methods/ensemble.ipynb #7c1155db
 def _probabilities(plans: Plans, member: Planner) -> dict[Steps, float]:
     if any(plan.probability is None for plan in plans):
         raise InputError(f"{member.name} gives no probabilities, so it can't be in an ensemble.")
@@ -93,16 +92,16 @@ def _weights_on(members: Sequence[Planner], held: Corpus, horizons: Sequence[int
         list(zip(*by_member, strict=True)), [window.steps for window in windows], len(members)
     ).tolist()
 
-# %% ../../nbs/4_methods/ensemble.ipynb #bb00ff87
+# %% ../../nbs/4_methods/ensemble.ipynb #4ab53e3b
 @dataclass(frozen=True)
 class EnsembleConfig(Settings):
     "Settings of an ensemble."
 
     members: str = ""  # methods joined by "+"; by default task-graph+retrieval, and on text task-graph+viterbi
     validation: float = within(0.25, 0, 0.9)  # the share of training videos that choose the weights
-    blur: float = within(0.0, 0, 1)  # of their features
+    blur: float = within(0.0, 0, 1)  # of those videos' features, to make them as hard as new ones
     candidates: int = within(20, 1, 1000)  # the plans that each member is asked for, at least
-    seed: int = 0
+    seed: int = 0  # of each member that takes one
 
 
 def _member_names(config: EnsembleConfig, source: str = "features") -> list[str]:
@@ -121,7 +120,7 @@ def _settings_of(members: Sequence[Planner]) -> dict[str, object]:
     "Every setting of each member, with its prefix."
     return {f"{member.name}__{name}": value for member in members for name, value in member.all_settings().items()}
 
-# %% ../../nbs/4_methods/ensemble.ipynb #45e3915c
+# %% ../../nbs/4_methods/ensemble.ipynb #3fa226cb
 class Ensemble(DistributionPlanner):
     "A weighted mixture of planners."
 
@@ -132,7 +131,11 @@ class Ensemble(DistributionPlanner):
     members: Sequence[Planner] = ()
     weights: list[float]
 
-    def __init__(self, preset: str | None = None, **settings: object) -> None:
+    def __init__(
+        self,
+        preset: str | None = None,  # It has none
+        **settings: object,  # Its own, and its members'; a prefix picks one, as in `viterbi__width`
+    ) -> None:
         own = {name: settings.pop(name) for name in vars(EnsembleConfig()) if name in settings}
         super().__init__(preset, **own)
         names = _member_names(self.config) if self.config.members else ["task-graph", "retrieval", "viterbi"]
@@ -140,7 +143,12 @@ class Ensemble(DistributionPlanner):
         self._join([self._new_member(name) for name in names])
 
     @classmethod
-    def of(cls, planners: Sequence[Planner], validation: Corpus, horizon: Horizons) -> "Ensemble":
+    def of(
+        cls,
+        planners: Sequence[Planner],  # Two or more, fitted on the same steps
+        validation: Corpus,  # Videos that none of them learned from
+        horizon: Horizons,  # Of the windows that choose the weights
+    ) -> "Ensemble":
         "An ensemble of fitted planners, weighted on videos that none of them learned from."
         return _ensemble_of(planners, validation, horizon)
 

@@ -20,9 +20,8 @@ from ..foundations.errors import InputError, UnknownSetting
 from ..foundations.registry import method_class
 from ..foundations.saved_format import State
 from ..foundations.settings import Settings, share_out
-from ..planning.loading import from_state
 from ..planning.mixtures import Listed
-from ..planning.planners import Planner
+from ..planning.planners import Planner, from_state
 from ..planning.wrappers import Wrapper
 
 # %% ../../nbs/4_methods/pipeline.ipynb #dc515979
@@ -41,7 +40,7 @@ def _refusal(query: Query) -> Distribution | None:
         return Listed(error=str(error))
     return None
 
-# %% ../../nbs/4_methods/pipeline.ipynb #249413eb
+# %% ../../nbs/4_methods/pipeline.ipynb #91027da6
 class Pipeline(Wrapper):
     "A perceiver that reads the endpoints, and a planner that fills in the steps between."
 
@@ -50,7 +49,12 @@ class Pipeline(Wrapper):
     adjustable = ("hard",)
     config: PipelineConfig
 
-    def __init__(self, perceiver: Perceiver, planner: Planner, **settings: object) -> None:
+    def __init__(
+        self,
+        perceiver: Perceiver,  # Reads the two ends, as `LinearProbe` does
+        planner: Planner,  # Plans between what was read
+        **settings: object,  # The pipeline's own
+    ) -> None:
         super().__init__(planner, **settings)
         self.perceiver = perceiver
         self.trained_on = {}
@@ -121,13 +125,17 @@ class Pipeline(Wrapper):
         self.perceiver = from_state(state.part("perceiver"))
         super().restore(state)
 
-# %% ../../nbs/4_methods/pipeline.ipynb #c9f171c8
+# %% ../../nbs/4_methods/pipeline.ipynb #35a0798a
 class NamedPair(Pipeline):
     "A pipeline of two registered parts, with flat settings."
 
     parts: ClassVar[tuple[str, str]]  # the perceiver's and the planner's name
 
-    def __init__(self, preset: str | None = None, **settings: object) -> None:
+    def __init__(
+        self,
+        preset: str | None = None,  # Named settings, such as "paper", for each part that has them
+        **settings: object,  # Each goes to every part that has it; `planner__` or `perceiver__` picks one
+    ) -> None:
         perceiver_class, planner_class = map(method_class, self.parts)
         if preset and preset not in perceiver_class.presets | planner_class.presets:
             raise UnknownSetting(f"{self.name} has no preset '{preset}'.")

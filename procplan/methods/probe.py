@@ -26,7 +26,7 @@ from .discriminant import discriminants
 from .free_text.describing import step_scorer
 from .free_text.repetition import is_grouped_text
 
-# %% ../../nbs/4_methods/probe.ipynb #52fdced9
+# %% ../../nbs/4_methods/probe.ipynb #47c3a848
 @dataclass(frozen=True)
 class ProbeConfig(Settings):
     "Settings of the linear probe."
@@ -50,7 +50,7 @@ def regress(rows: np.ndarray, labels: list[int], probe_c: float) -> dict[str, np
         bias = np.append(0, bias)
     return {"weights": weights, "bias": bias - weights @ mean, "steps": model.classes_}
 
-
+# %% ../../nbs/4_methods/probe.ipynb #ca2338a6
 _SPARE_REACH = 3.0  # a single frame, another room or a JPEG's compression can each double a row's distance
 
 
@@ -63,7 +63,7 @@ def _extent(rows: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:  # (
     spread = np.linalg.norm(centres - centres.mean(0), axis=1).mean()  # for steps that were each seen only once
     return {"centres": centres, "reach": np.array([max(_SPARE_REACH * furthest, spread / 2, 1e-9)])}
 
-
+# %% ../../nbs/4_methods/probe.ipynb #716590c2
 class LinearProbe(Perceiver):
     "Reads the first and last step from features."
 
@@ -144,7 +144,7 @@ class LinearProbe(Perceiver):
         for end in ("start", "goal"):
             self.vocabulary.check_numbers(self.arrays[f"{end}_steps"].tolist())
 
-
+# %% ../../nbs/4_methods/probe.ipynb #c2ec834a
 def probe_beside(network: Model, corpus: Corpus, weight: float) -> LinearProbe | None:
     "The probe for a network that is being fitted, if it has any weight and there are features to read."
     is_wanted = weight > 0 and corpus.observations.source in LinearProbe.learns_from

@@ -113,13 +113,8 @@ def _durations(sample: Sample, steps: int) -> dict[str, np.ndarray]:
         "seconds": np.median(every_length, keepdims=True),
     }
 
-# %% ../../nbs/4_methods/reader_learning.ipynb #088d72b1
+# %% ../../nbs/4_methods/reader_learning.ipynb #f7711332
 SHRINKAGE = 0.5
-_LEAD = 5.0
-_IDLE_HANDICAP = math.log(0.2)
-_SHOWN_AGAIN = 0.8  # of a step's mean, in a new video
-_IMAGINED_TIMES = 2
-_VIDEOS_TRIED = 200
 
 
 def _whitening(offsets: np.ndarray, residuals: np.ndarray) -> np.ndarray:  # (rows, width) each -> (width, dimensions)
@@ -133,15 +128,18 @@ def _whitening(offsets: np.ndarray, residuals: np.ndarray) -> np.ndarray:  # (ro
     variances, axes = np.linalg.eigh(scatter)
     return directions.T @ axes / np.sqrt(variances)
 
-
-def _lead(points: np.ndarray, means: np.ndarray, classes: np.ndarray, tasks: np.ndarray) -> float:
+# %% ../../nbs/4_methods/reader_learning.ipynb #2be21fe4
+def _mean_margin(points: np.ndarray, means: np.ndarray, classes: np.ndarray, tasks: np.ndarray) -> float:
     "By how much a row's own class outscores those of its task, on average."
-    leads = []
+    margins = []
     for task in np.unique(tasks):
         shown, own = np.unique(classes[tasks == task], return_inverse=True)
         scores = points[tasks == task] @ means[shown].T - np.square(means[shown]).sum(1) / 2  # (rows, classes shown)
-        leads.append(scores[np.arange(len(own)), own] - scores.mean(1))
-    return max(1e-3, np.concatenate(leads).mean())
+        margins.append(scores[np.arange(len(own)), own] - scores.mean(1))
+    return max(1e-3, np.concatenate(margins).mean())
+
+# %% ../../nbs/4_methods/reader_learning.ipynb #39e327f7
+_VIDEOS_TRIED = 200
 
 
 def _clarity(sample: Sample, points: np.ndarray, idle: int) -> float:  # (rows, dimensions)
@@ -159,6 +157,9 @@ def _clarity(sample: Sample, points: np.ndarray, idle: int) -> float:  # (rows, 
             wrong += np.sum(read != sample.classes[own])
     return (right + 1) / wrong if wrong else math.inf
 
+# %% ../../nbs/4_methods/reader_learning.ipynb #f0bae1c3
+_PRIOR_COUNT = 2
+
 
 def _stage_means(sample: Sample, points: np.ndarray, means: np.ndarray, stages: np.ndarray) -> np.ndarray:
     "From (rows, dimensions), (steps + 1, dimensions) and (steps,), to (steps + 1, STAGES, dimensions)."
@@ -168,11 +169,16 @@ def _stage_means(sample: Sample, points: np.ndarray, means: np.ndarray, stages: 
         stage_of = STAGES - stages[step] + (sample.progress[own] * stages[step]).astype(int)
         for stage in np.unique(stage_of):
             apart = points[own][stage_of == stage].mean(0) - means[step]
-            found[step, stage] += apart * len(lengths) / (len(lengths) + _IMAGINED_TIMES)
+            found[step, stage] += apart * len(lengths) / (len(lengths) + _PRIOR_COUNT)
     return found
 
+# %% ../../nbs/4_methods/reader_learning.ipynb #5c73ae0f
+_MARGIN = 5.0
+_IDLE_HANDICAP = math.log(0.2)
+_MEAN_SHRINKAGE = 0.8  # of a step's mean, in a new video
 
-def _looks(sample: Sample, stages: np.ndarray, tasks: int) -> dict[str, np.ndarray]:
+
+def _appearance(sample: Sample, stages: np.ndarray, tasks: int) -> dict[str, np.ndarray]:
     steps = len(stages)
     row_tasks = sample.video_tasks[sample.videos]  # (rows,)
     centres = _means_by(sample.video_tasks, sample.video_means, tasks)  # (tasks, width)
@@ -181,23 +187,24 @@ def _looks(sample: Sample, stages: np.ndarray, tasks: int) -> dict[str, np.ndarr
     rows = sample.rows[sample.some]
     residuals = rows - centres[row_tasks[sample.some]] - means[sample.classes[sample.some]]
     projection = _whitening(rows - rows.mean(0), residuals).astype(np.float32)
-    projection *= math.sqrt(_LEAD / _lead(centred @ projection, means @ projection, sample.classes, row_tasks))
+    projection *= math.sqrt(_MARGIN / _mean_margin(centred @ projection, means @ projection, sample.classes, row_tasks))
 
-    means = _stage_means(sample, centred @ projection, means @ projection, stages)
+    points = centred @ projection  # (rows, dimensions)
+    means = _stage_means(sample, points, means @ projection, stages)
     is_shown = np.isin(range(steps + 1), sample.classes)
     lengths = np.linalg.norm(means[:-1], axis=-1, keepdims=True) + 1e-9  # (steps, STAGES, 1)
     means[:-1] *= np.sqrt(lengths[is_shown[:-1]].mean() / lengths)
-    bias = np.where(is_shown[:, None], -_SHOWN_AGAIN * np.square(means).sum(-1) / 2, -np.inf)
+    bias = np.where(is_shown[:, None], -_MEAN_SHRINKAGE * np.square(means).sum(-1) / 2, -np.inf)
     bias[-1] += _IDLE_HANDICAP
     return {
         "projection": projection,
         "centres": centres @ projection,
         "means": means,
         "bias": bias,
-        "clarity": np.array([_clarity(sample, centred @ projection, idle=steps)]),
+        "clarity": np.array([_clarity(sample, points, idle=steps)]),
     }
 
-# %% ../../nbs/4_methods/reader_learning.ipynb #e6a263cb
+# %% ../../nbs/4_methods/reader_learning.ipynb #fdd07154
 _SURELY_STRANGE, _SURELY_FAMILIAR = 0.35, 0.79  # cosines, for any encoder
 _TIMES_AS_FAR = 14
 _PER_COSINE_OF_A_BLANK = 0.77
@@ -237,7 +244,7 @@ def _familiarity(sample: Sample, steps: int, observations: Observations) -> dict
         "spread": np.array([np.square(rows - mean_row).sum(1).mean() + 1e-12]),
     }
 
-
+# %% ../../nbs/4_methods/reader_learning.ipynb #5ba28337
 _PATIENCE = 3  # typical steps
 
 
@@ -248,7 +255,7 @@ def learn_reader(corpus: Corpus, vocabulary: Vocabulary) -> FrameReader:
     durations = _durations(sample, steps)
     return FrameReader(
         **durations,
-        **_looks(sample, durations["stages"], len(vocabulary.tasks)),
+        **_appearance(sample, durations["stages"], len(vocabulary.tasks)),
         **_familiarity(sample, steps, corpus.observations),
         patience=_PATIENCE * durations["seconds"],
         rate=np.array([rate_of(corpus.observations)], float),

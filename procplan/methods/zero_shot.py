@@ -26,7 +26,7 @@ from ..foundations.settings import Settings, within
 from ..inputs.pictures.encoders import Encoder
 from ..inputs.pictures.frames import load_picture
 
-# %% ../../nbs/4_methods/zero_shot.ipynb #45e1951a
+# %% ../../nbs/4_methods/zero_shot.ipynb #96363ed9
 @dataclass(frozen=True)
 class ZeroShotConfig(Settings):
     "Settings of the zero-shot perceiver."
@@ -36,7 +36,7 @@ class ZeroShotConfig(Settings):
     _: KW_ONLY
     recognise: bool = True  # say when a picture is like no step of the task
 
-
+# %% ../../nbs/4_methods/zero_shot.ipynb #9fb517b8
 _SOFTNESS = 2.0  # of the soft maximum over captions, in logits
 _WEIGHT_OF_RIVALS = 0.8
 _WEAKEST_RIVALS = 0.0

@@ -16,10 +16,9 @@ from ..core.perceivers import Perceiver
 from ..core.plans import Distribution, Plan
 from ..core.queries import Query, ResolvedQuery
 from ..foundations.saved_format import State
-from .loading import from_state
-from .planners import DistributionPlanner, Planner
+from .planners import DistributionPlanner, Planner, from_state
 
-# %% ../../nbs/2_planning/wrappers.ipynb #42f0299d
+# %% ../../nbs/2_planning/wrappers.ipynb #ff4dfc63
 _Self = TypeVar("_Self", bound="Wrapper")
 
 
@@ -29,7 +28,11 @@ class Wrapper(DistributionPlanner):
     planner: Planner
     stays_outermost = False  # when it is put in another wrapper
 
-    def __init__(self, planner: Planner, **settings: object) -> None:
+    def __init__(
+        self,
+        planner: Planner,  # Fitted or not
+        **settings: object,  # The wrapper's own, if it has any
+    ) -> None:
         super().__init__(None, **settings)
         del self.trained_on, self.report  # it is fitted if its planner is
         self.planner = planner

@@ -27,7 +27,7 @@ from .reports import report_texts
 from .result_files import Results, Row, read_rows
 from .sweeps import Choice, best_of, setting_grids
 
-# %% ../../nbs/5_scoring/benchmark.ipynb #70da7f9e
+# %% ../../nbs/5_scoring/benchmark.ipynb #8e73e618
 @dataclass(frozen=True)
 class Column:
     "One corpus at one horizon, on which each method runs with each seed."
@@ -79,7 +79,7 @@ def _variants(settings: Record, vary: Record, methods: Sequence[str]) -> dict[st
             raise InputError(f"The setting {name} of {method} is both set and varied. Give it once.")
     return {method: [[own | each for own in grids[method]] for each in varied[method]] for method in methods}
 
-
+# %% ../../nbs/5_scoring/benchmark.ipynb #2808603c
 def _reports(rows: Sequence[Row]) -> dict[str, str]:
     return report_texts(_latest(rows))
 
@@ -104,18 +104,18 @@ def _write_reports(folder: Path, rows: Sequence[Row]) -> None:
             replace_text(folder / name, text)
             note_written(folder / name, "benchmark")
 
-
+# %% ../../nbs/5_scoring/benchmark.ipynb #b66eff10
 def benchmark(
-    methods: Sequence[str],
+    methods: Sequence[str],  # Their registered names
     sources: Sequence[str | Path | Corpus],  # Corpora, or what `load_folds` takes
     horizons: Sequence[int] = (),  # For `next`, the numbers of steps. By default the job's own, if it has any
-    seeds: Sequence[int] = (0,),
+    seeds: Sequence[int] = (0,),  # Of the models; the split stays the same
     *,
-    job: str = "plan",
+    job: str = "plan",  # Or next, segments, follow, mistakes or edges
     out: str | Path | None = None,  # Write results here, and go on from those that are here
     settings: Record | None = None,  # As `name` or `method.name`; a list is swept on validation videos
     vary: Record | None = None,  # Likewise, but each value of a list gets a row
-    task: bool = True,
+    task: bool = True,  # Tell each method the task
     history: bool = False,  # Tell each planner the true steps so far
     against: str | None = None,  # Compare each method with this one on the same windows
     command: str = "",  # Recorded in each row

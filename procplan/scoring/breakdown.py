@@ -13,7 +13,7 @@ from ..core.metrics import Scores, scored_steps
 from ..foundations.errors import escape_controls
 from ..foundations.plain_data import Record
 
-# %% ../../nbs/5_scoring/breakdown.ipynb #0ebaae1e
+# %% ../../nbs/5_scoring/breakdown.ipynb #ec3e8a57
 _LINES_SHOWN = 10
 
 
@@ -48,7 +48,9 @@ def _ranked(kind: str, counts: Counter, wrong: Counter) -> list[Record]:
     ]
 
 
-def break_down(scores: Scores) -> Breakdown:
+def break_down(
+    scores: Scores,  # From `evaluate` or `score`
+) -> Breakdown:
     "Count the errors behind some scores."
     ends_are_given = scores.source == "text" and "next" not in scores.details and scores.details.get("horizon") != 2
     protocol = replace(scores.protocol, positions="middle") if ends_are_given else scores.protocol

@@ -13,14 +13,13 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 
-from ..core.attributes import CannotSave
 from ..core.data import Corpus, stable_hash
 from ..core.job_scores import JobScores
 from ..core.metrics import Scores
 from ..core.models import Model
 from ..core.runs import is_main_process
 from ..foundations.errors import log
-from ..foundations.plain_data import Json, Record
+from ..foundations.plain_data import CannotSave, Json, Record
 from ..foundations.registry import method_class
 from .jobs.job import Asked, job_named
 from .provenance import code_digest, models_digest, seed_globals, users_classes

@@ -19,8 +19,7 @@ from ..core.queries import CONSTRAINTS, Query
 from ..core.rules import END
 from ..foundations.errors import InputError
 from ..inputs.features.simulated import SimulatedFeatures
-from ..planning.loading import load_planner
-from ..planning.planners import Planner, make_query
+from ..planning.planners import Planner, load_planner, make_query
 
 # %% ../../nbs/5_scoring/contract.ipynb #7a6e43d5
 class BrokenContract(AssertionError):

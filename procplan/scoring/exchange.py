@@ -25,7 +25,7 @@ from ..foundations.plain_data import Json, Record
 from ..foundations.writing import replace_text
 from ..inputs.labels.records import as_record, check_keys, json_values
 
-# %% ../../nbs/5_scoring/exchange.ipynb #809c47e7
+# %% ../../nbs/5_scoring/exchange.ipynb #7dc419ee
 def _step(value: object, key: str, where: str) -> str | int:
     "A step's number, however it was written, or its name's key."
     if isinstance(value, float) and value.is_integer():
@@ -96,7 +96,7 @@ def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
 
 
 def read_predictions(
-    path: Path,
+    path: Path,  # Each line has `predicted`, `true` and optionally `video`
     as_written: bool = False,  # Give each step its first spelling in the file, and not its name's key
 ) -> list[Prediction]:
     "The predictions in a JSON Lines or JSON file."

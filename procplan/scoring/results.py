@@ -134,13 +134,18 @@ def _notes(rows: Sequence[Row], lines: dict[str, list[Row]], metrics: Sequence[s
     ]
     return [str(note) for note in notes if note]
 
-# %% ../../nbs/5_scoring/results.ipynb #3ad0825c
+# %% ../../nbs/5_scoring/results.ipynb #58ff685e
 class Table:
     "Methods down, and corpora, horizons and metrics across."
 
     for_a_paper = False
 
-    def __init__(self, rows: Sequence[Row], metrics: Sequence[str] = ("sr",), by: str = "method") -> None:
+    def __init__(
+        self,
+        rows: Sequence[Row],  # From `benchmark`
+        metrics: Sequence[str] = ("sr",),  # A column for each
+        by: str = "method",  # The key that tells the lines apart
+    ) -> None:
         _check_comparable(rows)
         lines = _lines_of(rows, by)
         self.by = by
@@ -161,6 +166,7 @@ class Table:
         return list(zip(lines, *columns, strict=True))
 
     def markdown(self) -> str:
+        "The table as Markdown, with its notes and conditions."
         from tabulate import tabulate
 
         first, *others = self.metrics
@@ -172,6 +178,7 @@ class Table:
         return f"{grid}\n{notes}\n`{self.caption.replace('|', ' ')}`\n"
 
     def latex(self) -> str:
+        "The table as LaTeX."
         size = len(self.metrics)
         width = 1 + size * len(self.groups)
         groups = [rf"\multicolumn{{{size}}}{{|c}}{{{in_latex(title)}}}" for title in self.groups.values()]
@@ -197,7 +204,7 @@ def tables(rows: Sequence[Row], metrics: Sequence[str] = ("sr",), by: str = "met
         alike[conditions_of(row)].append(row)
     return [Table(own, metrics, by) for own in alike.values()]
 
-# %% ../../nbs/5_scoring/results.ipynb #8144f3b8
+# %% ../../nbs/5_scoring/results.ipynb #7b7a63d1
 def whether_told_or_not(rows: Sequence[Row]) -> list[Row]:
     "The rows without `told` in their signatures. A method that ran both ways gets another name for one."
     told = {row["method"] for row in rows if row.get("told") != "no-task"}
@@ -213,6 +220,9 @@ class PaperTable(Table):
 
     for_a_paper = True
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(
+        self,
+        rows: Sequence[Row],  # From `benchmark`, of one job and protocol
+    ) -> None:
         metrics = [metric for metric in (*metrics_of(rows[0]), "gain") if any(metric in row for row in rows)]
         super().__init__(whether_told_or_not(rows), metrics)

@@ -26,7 +26,7 @@ from ..methods.free_text.repetition import is_free_text
 from ..methods.free_text.wrapper import groups_of
 from ..planning.planners import Planner
 
-# %% ../../nbs/5_scoring/windows.ipynb #b34954bb
+# %% ../../nbs/5_scoring/windows.ipynb #da497851
 def _distribution_scores(
     planner: Planner, queries: Sequence[ResolvedQuery], answers: Sequence[Plans], truths: Sequence[Prediction]
 ) -> dict[str, float]:
@@ -56,7 +56,7 @@ def add_calibration(scores: Scores, confidence: Sequence[float]) -> None:
     if has_enough(videos):
         scores.intervals["ece"] = calibration_interval(confidence, correct, videos)
 
-
+# %% ../../nbs/5_scoring/windows.ipynb #4e9f1728
 def _scores_at(
     positions: Sequence[int],
     predictions: Sequence[Prediction],
@@ -106,7 +106,7 @@ def evaluate_ends(
     ]
     return _scores_at([0, horizon - 1], predictions, perceiver, queries[0], protocol, source)
 
-
+# %% ../../nbs/5_scoring/windows.ipynb #cb35ec54
 def evaluate_queries(
     planner: Planner,
     queries: Sequence[ResolvedQuery],

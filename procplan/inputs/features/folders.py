@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 
 from ...core.data import Observations, Procedure, Window, stable_hash
 from ...core.endpoints import Endpoint
-from ...core.row_origins import is_same_encoder
+from ...core.overlap import is_same_encoder
 from ...foundations.contents import content_of
 from ...foundations.errors import InputError, log
 from ...foundations.plain_data import Record

@@ -17,7 +17,7 @@ from ...core.data import Corpus, Procedure, stable_hash
 from .folders import FeatureFolder
 from ..starter import starter_procedures
 
-# %% ../../../nbs/2_inputs/features/simulated_videos.ipynb #877d637c
+# %% ../../../nbs/2_inputs/features/simulated_videos.ipynb #21dcaef6
 _WIDTH = 16
 _NOISE = 1.2
 
@@ -39,7 +39,9 @@ def _write_video(procedure: Procedure, folder: Path) -> Procedure:
     return replace(procedure, spans=tuple(spans))
 
 
-def simulated_videos(*tasks: str) -> Corpus:
+def simulated_videos(
+    *tasks: str,  # Their names, such as "brew tea"
+) -> Corpus:
     "Some of the starter corpus's tasks, with their features in a temporary folder."
     folder = Path(mkdtemp())
     procedures = tuple(_write_video(own, folder) for own in starter_procedures() if own.task in tasks)

@@ -13,7 +13,7 @@ import numpy as np
 from ...core.data import Corpus, Observations, Procedure
 from ...core.endpoints import Step
 
-# %% ../../../nbs/2_inputs/features/timelines.ipynb #307f76eb
+# %% ../../../nbs/2_inputs/features/timelines.ipynb #172b79bf
 def whole_seconds(spans: np.ndarray, length: int) -> np.ndarray:  # (steps, 2)
     "Each step's first second, and the second after its last."
     starts, ends = np.rint(np.minimum(spans, length)).astype(int).T
@@ -21,7 +21,11 @@ def whole_seconds(spans: np.ndarray, length: int) -> np.ndarray:  # (steps, 2)
     return np.stack([starts, np.maximum(ends, starts + 1)], axis=1)
 
 
-def label_seconds(steps: Sequence[Step], spans: np.ndarray, length: int) -> list[Step | None]:
+def label_seconds(
+    steps: Sequence[Step],  # In order
+    spans: np.ndarray,  # (steps, 2) their starts and ends, in seconds
+    length: int,  # Of the video, in seconds
+) -> list[Step | None]:
     "The step of each second, or None."
     labels: list[Step | None] = [None] * length
     for step, (start, end) in zip(steps, whole_seconds(spans, length).tolist(), strict=True):
@@ -29,7 +33,10 @@ def label_seconds(steps: Sequence[Step], spans: np.ndarray, length: int) -> list
     return labels
 
 
-def labelled_videos(corpus: Corpus, rate: float = 1) -> Iterator[tuple[Procedure, np.ndarray, list[Step | None]]]:
+def labelled_videos(
+    corpus: Corpus,  # With features or encoded videos
+    rate: float = 1,  # Rows a second
+) -> Iterator[tuple[Procedure, np.ndarray, list[Step | None]]]:
     "Each procedure whose whole video is at hand, with `rate` rows a second as (rows, width), and the step of each."
     for procedure in filter(corpus.observations.has_all_of, corpus.procedures):
         rows, spans = corpus.observations.timeline(procedure, rate)

@@ -14,7 +14,7 @@ from PIL import Image, ImageDraw
 
 from .frames import write_video
 
-# %% ../../../nbs/2_inputs/pictures/drawn_videos.ipynb #20414cd7
+# %% ../../../nbs/2_inputs/pictures/drawn_videos.ipynb #2190f38d
 _SHAPES = {
     "boil water": (3, "red"),
     "add tea": (4, "green"),
@@ -36,7 +36,9 @@ def drawn_picture(step: str, seed: int | Sequence[int] = 0) -> Image.Image:
     return picture
 
 
-def write_drawn_videos(folder: Path) -> Path:
+def write_drawn_videos(
+    folder: Path,  # It is made if need be
+) -> Path:
     "Fill `folder` with six videos, their `steps.csv`, `before.jpg` and `after.jpg`, unless it has that table."
     table = folder / "steps.csv"
     if table.exists():

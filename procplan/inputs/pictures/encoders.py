@@ -21,7 +21,7 @@ import numpy as np
 from PIL import Image
 
 from ...core.data import IMAGE_MODEL, stable_hash
-from ...core.row_origins import is_same_encoder
+from ...core.overlap import is_same_encoder
 from ...foundations.contents import contents_of
 from ...foundations.devices import device
 from ...foundations.embeddings import pretrained
@@ -97,7 +97,7 @@ def _lasting_name(name: str) -> str:
     folder = Path(model).expanduser()
     return (str(folder.resolve()) if folder.exists() else model) + (f"@{side}" if side else "")
 
-# %% ../../../nbs/2_inputs/pictures/encoders.ipynb #1b9ec9b0
+# %% ../../../nbs/2_inputs/pictures/encoders.ipynb #de001f3f
 Shot = Sequence[Image.Image]  # the frames of one row
 
 
@@ -105,7 +105,7 @@ Shot = Sequence[Image.Image]  # the frames of one row
 class Encoder:
     "A pretrained model that makes a row of a frame or a clip."
 
-    name: str = IMAGE_MODEL
+    name: str = IMAGE_MODEL  # a model on Hugging Face, its folder, or "fast"
     rate: float = 1.0  # rows a second of video
 
     def __post_init__(self) -> None:
@@ -167,11 +167,17 @@ class Encoder:
         while batch := list(islice(inputs, max(1, _FRAMES_AT_ONCE // self.frames))):
             yield from _rows(self, batch)
 
-    def encode_pictures(self, pictures: Iterable[Image.Image]) -> np.ndarray:  # (pictures, width)
+    def encode_pictures(
+        self,
+        pictures: Iterable[Image.Image],  # PIL images
+    ) -> np.ndarray:  # (pictures, width)
         "A row for each picture. To a clip encoder, a picture is a clip in which nothing moves."
         return np.array(list(self.encode([picture] * self.frames for picture in pictures)))
 
-    def encode_texts(self, texts: Sequence[str]) -> np.ndarray:  # (texts, width), rows of length 1
+    def encode_texts(
+        self,
+        texts: Sequence[str],  # Only an image-text model takes any
+    ) -> np.ndarray:  # (texts, width), rows of length 1
         "Words in the rows' space."
         if not self.embeds_text:
             raise InputError(f"{self.name} embeds no text. Give an image-text model, such as {IMAGE_MODEL}.")

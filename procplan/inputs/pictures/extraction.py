@@ -16,7 +16,7 @@ import numpy as np
 
 from ...core.data import stable_hash
 from ...core.endpoints import VIDEO_SUFFIXES
-from ...core.row_origins import is_same_encoder
+from ...core.overlap import is_same_encoder
 from ...foundations.contents import content_of
 from ...foundations.devices import shared_map
 from ...foundations.errors import InputError, require

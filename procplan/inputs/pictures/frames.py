@@ -75,7 +75,7 @@ def frames_at(path: Path, times: Iterable[float]) -> Iterator[Image.Image]:
         with closing(_frames_from(path, own[0])) as frames:
             yield from _on_screen(frames, own, path)
 
-# %% ../../../nbs/2_inputs/pictures/frames.ipynb #03a7ef17
+# %% ../../../nbs/2_inputs/pictures/frames.ipynb #55ef1259
 def sampled_frames(video: VideoFile, interval: float, length: float = math.inf) -> Iterator[Image.Image]:
     "The frames on screen at 0, `interval`, twice that... seconds."
     given = 0
@@ -101,13 +101,15 @@ def frames_every(path: Path, interval: float) -> Iterator[Image.Image]:
         yield from sampled_frames(video, interval, length)
 
 
-def every_second(path: Path) -> Iterator[Image.Image]:
+def every_second(
+    path: Path,  # A video file
+) -> Iterator[Image.Image]:
     "The frames at 0, 1, 2... seconds, in one pass."
     return frames_every(path, 1)
 
-# %% ../../../nbs/2_inputs/pictures/frames.ipynb #1672523b
+# %% ../../../nbs/2_inputs/pictures/frames.ipynb #36b944b7
 def write_video(
-    path: Path,
+    path: Path,  # Its extension names the container
     frames: Iterable[tuple[float, np.ndarray]],  # Each RGB frame with the time that it begins
     rotation: int = 0,  # Degrees anticlockwise that a player should turn it
 ) -> Path:

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from av import Packet, VideoFrame
     from av.container import InputContainer
 
-# %% ../../../nbs/2_inputs/pictures/video_files.ipynb #27642985
+# %% ../../../nbs/2_inputs/pictures/video_files.ipynb #470294cc
 class VideoFile:
     "An open video, with times in seconds from its start."
 
@@ -109,18 +109,19 @@ class VideoFile:
                 ends.append(ends[-1] + self.frame_period)
         return max(ends, default=None)
 
-    def check_whole(self, length: float) -> None:
-        "Refuse a file that has lost its end. A duration that is merely wrong is no sign of that."
-        if self.is_avi:
-            promised = float(self.stream.frames * self.tick)
-        elif "mp4" in self.container.format.name:  # from the table of frames
-            promised = float((self.stream.duration or 0) * self.tick)
-        elif "matroska" in self.container.format.name and _matroska_size(self.path) > os.path.getsize(self.path):
-            promised = (self.container.duration or 0) / 1e6 - self.origin
-        else:
-            return
-        if length < promised - 1.5:
-            raise InputError(f"{self.path} is cut short: it has {length:.0f} of its {promised:.0f} seconds.")
+# %% ../../../nbs/2_inputs/pictures/video_files.ipynb #396c6f1d
+def _check_whole(video: VideoFile, length: float) -> None:
+    "Refuse a file that has lost its end. A duration that is merely wrong is no sign of that."
+    if video.is_avi:
+        promised = float(video.stream.frames * video.tick)
+    elif "mp4" in video.container.format.name:  # from the table of frames
+        promised = float((video.stream.duration or 0) * video.tick)
+    elif "matroska" in video.container.format.name and _matroska_size(video.path) > os.path.getsize(video.path):
+        promised = (video.container.duration or 0) / 1e6 - video.origin
+    else:
+        return
+    if length < promised - 1.5:
+        raise InputError(f"{video.path} is cut short: it has {length:.0f} of its {promised:.0f} seconds.")
 
 
 def _matroska_size(path: Path) -> int:
@@ -134,7 +135,7 @@ def _matroska_size(path: Path) -> int:
     size = int.from_bytes(rest[:width], "big") & unknown
     return 0 if size == unknown else size
 
-# %% ../../../nbs/2_inputs/pictures/video_files.ipynb #629be349
+# %% ../../../nbs/2_inputs/pictures/video_files.ipynb #f9560a84
 def is_piped(path: Path) -> bool:
     "Whether it is a named pipe, or `-` for standard input."
     return str(path) == "-" or path.is_fifo()
@@ -192,5 +193,5 @@ def whole_length(path: Path) -> float:
     "`video_length`, for a file that hasn't lost its end."
     length = video_length(path)
     with open_video(path) as video:
-        video.check_whole(length)
+        _check_whole(video, length)
     return length

@@ -119,11 +119,11 @@ class VideoFolder(Pixels):
         every_row = np.arange(row_count(self.lengths[procedure], encoder.rate))
         return made_rows(self.files[procedure], resampled(every_row, encoder.rate, rate), encoder)
 
-# %% ../../../nbs/2_inputs/pictures/videos.ipynb #7b915fa1
+# %% ../../../nbs/2_inputs/pictures/videos.ipynb #ee682209
 def extract_features(
     videos: Path,  # A video, or a folder of them
-    out: Path,
-    encoder: str = IMAGE_MODEL,
+    out: Path,  # The folder for the features
+    encoder: str = IMAGE_MODEL,  # A model on Hugging Face, its folder, or "fast"
     rate: float = 1,  # Rows a second
     overwrite: bool = False,  # Replace the features of another video, encoder or rate
 ) -> Extraction:

@@ -23,21 +23,21 @@ from ...learning.network_planners import NetworkConfig, WindowObjective
 from ...learning.tensors import WindowBatch, WindowTensors
 from .unet import GROUPS, ResidualBlock, UNet
 
-# %% ../../../nbs/4_methods/diffusion/denoising.ipynb #dd3cf1a9
+# %% ../../../nbs/4_methods/diffusion/denoising.ipynb #d64e8e97
 @dataclass(frozen=True)
 class DiffusionConfig(NetworkConfig):
     "Settings of the diffusion planner."
 
     width: int = within(32, GROUPS)  # of the U-Net's top tier
-    blocks: int = within(1, 1)  # in each tier
-    levels: int = within(200, 2)  # of noise
+    blocks: int = within(1, 1)  # in each tier of the U-Net
+    levels: int = within(200, 2)  # of noise, in training
     signal: float = within(2.0, 0.01)  # the height of a clean plan's ones
-    loss: Literal["cross-entropy", "squared"] = "cross-entropy"
+    loss: Literal["cross-entropy", "squared"] = "cross-entropy"  # of the denoised plan; the paper's is squared
     end_weight: float = 1.0  # of the first and the last row in the loss
     use_task: bool = True  # a query's task is read, and not predicted
     task_steps: bool = True  # only the task's steps are diffused
     average: float = within(0.0, 0, 1)  # the decay of an average of the weights; 0 for none
-    sampling_steps: int = within(10, 1)
+    sampling_steps: int = within(10, 1)  # the levels of noise that sampling visits
     samples: int = within(16, 1, 10_000)  # drawn for each query
     temperature: float = 0.5  # the size of their first noise; below 1, the likelier plans come more often
     swap: float = within(0.8, 0, 1)

@@ -42,7 +42,7 @@ def listed_moves(size: int) -> np.ndarray:  # as `counted_moves`
     weights[size - 1, -1] = 1  # the last step may go on
     return weights / weights.sum(1, keepdims=True)
 
-# %% ../../../nbs/4_methods/following/courses.ipynb #561b284b
+# %% ../../../nbs/4_methods/following/courses.ipynb #9ee469af
 PER_NODE = STAGES + 1  # states
 _WIDENING = 0.05, 0.5  # of a place: always, and divided by the number of videos
 _LIST_WIDENING = 0.1
@@ -84,9 +84,8 @@ class Course:
         self.spread = spread + (_LIST_WIDENING if self.is_written else _WIDENING[0] + _WIDENING[1] / len(sequences))
         self.shares = (np.bincount(nodes, widths) + _EVEN_VIDEOS / len(times)) / (len(sequences) + _EVEN_VIDEOS)
         short = np.percentile([own.sum() for own in lengths], 25)
-        self.wholeness = (
-            min(1.0, seconds / (0.8 * short)) ** 2
-        )  # a clip of a few steps says nothing of places or shares
+        # A clip of a few steps says nothing of places or shares.
+        self.wholeness = min(1.0, seconds / (0.8 * short)) ** 2
 
     def of_place(self, progress: np.ndarray) -> np.ndarray:  # (rows,) from 0 to 1, to (rows, nodes + 1)
         "The density of each node, and of idle, at these places in a video."

@@ -18,11 +18,7 @@ from .reports import Event
 from .watching import Watcher
 from ..frame_reader import LONGEST_LOOK, FrameReader
 
-# %% ../../../nbs/4_methods/following/milestones.ipynb #26f8e673
-SURE = 0.85
-_SECONDS_UNFAMILIAR = 2
-
-
+# %% ../../../nbs/4_methods/following/milestones.ipynb #04d3717b
 def a_moment(reader: FrameReader) -> float:
     return min(3.0, reader.seconds.item() / 5)
 
@@ -30,6 +26,10 @@ def a_moment(reader: FrameReader) -> float:
 def _is_at_the_end(belief: Belief, has_stopped: bool = False) -> np.ndarray:  # (hypotheses,)
     "Whether the task usually ends after each history; or, if the work has stopped there, often does."
     return (belief.next[:, -1] > (0.2 if has_stopped else 0.5)) | belief.model.is_over(belief.histories)
+
+# %% ../../../nbs/4_methods/following/milestones.ipynb #60caa8ae
+SURE = 0.85
+_SECONDS_UNFAMILIAR = 2
 
 
 class Milestones:

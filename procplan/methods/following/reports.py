@@ -5,28 +5,28 @@
 # %% auto #0
 __all__ = ['Event', 'Report']
 
-# %% ../../../nbs/4_methods/following/reports.ipynb #44627d9f
+# %% ../../../nbs/4_methods/following/reports.ipynb #c3195dbf
 from dataclasses import asdict, dataclass
 from typing import Literal
 
 from ...core.endpoints import Step
-from ...core.plans import Plans, join_steps
+from ...core.plans import Plan, Plans, join_steps
 from ...foundations.errors import escape_controls
 from ...foundations.plain_data import Record
 from ..prerequisites.mistakes import Mistake
 
-# %% ../../../nbs/4_methods/following/reports.ipynb #e56f6096
+# %% ../../../nbs/4_methods/following/reports.ipynb #7ea313d4
 def _clock(time: float) -> str:
     return f"{int(time // 60)}:{int(time % 60):02}".rjust(6)
 
 
 @dataclass(frozen=True)
 class Event:
-    kind: Literal["began", "finished", "mistake", "withdrawn", "unfamiliar", "complete"]
+    kind: Literal["began", "finished", "mistake", "withdrawn", "unfamiliar", "complete"]  # what is new
     time: float  # in seconds, at which it became clear
-    step: Step | None = None
-    id: int | None = None
-    mistake: Mistake | None = None
+    step: Step | None = None  # that it is about
+    id: int | None = None  # of an alert; its withdrawal has the same
+    mistake: Mistake | None = None  # of an alert
 
     def to_dict(self) -> Record:
         return {key: value for key, value in asdict(self).items() if value is not None}
@@ -36,13 +36,13 @@ class Event:
         about = self.mistake.reason if self.mistake else self.step
         return escape_controls(f"{_clock(self.time)}  {self.kind}{number}" + (f": {about}" if about else ""))
 
-# %% ../../../nbs/4_methods/following/reports.ipynb #f78460bc
+# %% ../../../nbs/4_methods/following/reports.ipynb #cbb4caad
 @dataclass(frozen=True)
 class Report:
     "What a follower believes at one time."
 
     time: float  # in seconds; it has seen the rows up to this one
-    task: str
+    task: str  # the likeliest, unless it was given
     step: Step | None  # under way; None between steps, and when nothing known is in view
     probability: float  # of that; 0 when nothing known is in view
     done: tuple[Step, ...]  # before it
@@ -50,6 +50,14 @@ class Report:
     mistakes: tuple[Mistake, ...]  # the alerts that stand
     recognised: bool = True  # whether something known is in view
     events: tuple[Event, ...] = ()  # since the last report
+
+    @property
+    def upcoming(self) -> list[Plan]:
+        "The plans to show a person: the end alone if it is likelier than not, and none that begins with `step`."
+        ending = self.plans.end_probability or 0
+        if ending > 0.5:
+            return [Plan((), ending, self.task, ends=True)]
+        return [plan for plan in self.plans if plan.steps[:1] != (self.step,)]
 
     def to_dict(self) -> Record:
         "The form that `--json` prints."
@@ -60,7 +68,6 @@ class Report:
     def __repr__(self) -> str:
         seen = f"{self.step or '(idle)'} ({self.probability:.0%})" if self.recognised else "(I don't recognise this)"
         line = f"{_clock(self.time)}  {seen}, {len(self.done)} done"
-        if self.plans:
-            best = self.plans[0]
+        for best in self.upcoming[:1]:
             line += f"; next {join_steps(best.shown)} ({best.probability:.0%})"
         return escape_controls(line + (f"; {len(self.mistakes)} mistake(s)" if self.mistakes else ""))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Footage', 'Labelling', 'segment', 'in_hindsight']
 
-# %% ../../../nbs/4_methods/following/segmenting.ipynb #9f988983
+# %% ../../../nbs/4_methods/following/segmenting.ipynb #ff58ce6d
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
@@ -22,7 +22,7 @@ from ...inputs.streams import Source, at_times, rate_for, rows_of
 from .courses import Course, state_marginals
 from .scene import Stillness, shift_of, task_scores
 from .watching import Glimpse, following_graph
-from ..frame_reader import LONGEST_LOOK, FrameReader, by_stage, doubted, worth
+from ..frame_reader import LONGEST_LOOK, FrameReader, label_smoothed, smoothed_by_stage, tempering
 from ..task_graph.task_graph import TaskGraph
 from ...planning.planners import Planner
 
@@ -49,12 +49,12 @@ def _familiar(reader: FrameReader, rows: np.ndarray, seconds: np.ndarray) -> np.
     three_seconds = 2 * round(1 / max(0.1, np.median(seconds))) + 1
     return median_filter(reader.is_familiar(rows), three_seconds, mode="nearest")
 
-# %% ../../../nbs/4_methods/following/segmenting.ipynb #cae3152f
+# %% ../../../nbs/4_methods/following/segmenting.ipynb #f0ca6737
 _ROUNDS = 5
-_OWN_LOOKS = 0.25  # how far a mean moves
+_ADAPTATION = 0.25  # how far a mean moves
 _PUSH = 0.45
 _LEAST_SHARE = 0.01
-_PLACE = 0.4  # how much a row's place in the video counts, beside its looks
+_PLACE = 0.4  # how much a row's place in the video counts, beside its appearance
 
 
 class Labelling:
@@ -69,7 +69,7 @@ class Labelling:
         self.offsets = offsets - shift_of(reader, video.seconds @ offsets, total, video.strangeness)
         self.classes = np.append(self.course.steps, -1)  # (nodes + 1,) each one's step, and idle
         typical = self.course.lengths[0] if reader.is_written else reader.seconds.item()
-        self.worth = worth(video.seconds, typical, self.config.looks)[:, None]  # (rows, 1)
+        self.powers = tempering(video.seconds, typical, self.config.looks)[:, None]  # (rows, 1)
         self.of_place = self.course.of_place((video.seconds.cumsum() - video.seconds / 2) / total)
         apart = np.diff(video.times, prepend=video.times[0] - 1)
         self.apart = (2 ** (np.round(4 * np.log2(apart)) / 4)).tolist()  # rounded, so that few tables are needed
@@ -78,13 +78,15 @@ class Labelling:
 
     def _infer(self, scores: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:  # (rows, nodes + 1)
         course = self.course
-        seen = by_stage(scores, self.config.misread)[:, self.classes[course.node_of], course.stage_of]  # (rows, states)
+        seen = smoothed_by_stage(scores, self.config.misread)[
+            :, self.classes[course.node_of], course.stage_of
+        ]  # (rows, states)
         expected = (self.of_place**_PLACE * weights) ** course.wholeness  # (rows, nodes + 1)
-        likelihoods = (seen * expected[:, course.node_of]) ** self.worth
+        likelihoods = (seen * expected[:, course.node_of]) ** self.powers
         found, marginals = state_marginals(lambda row: course.table(self.apart[row]), likelihoods)
         return found, marginals @ np.eye(len(self.classes))[course.node_of]
 
-    def _with_own_looks(self) -> np.ndarray:  # (rows, steps + 1, STAGES)
+    def _adapted_scores(self) -> np.ndarray:  # (rows, steps + 1, STAGES)
         "The scores, once the means have moved."
         reader = self.reader
         if np.isinf(reader.patience):
@@ -92,7 +94,7 @@ class Labelling:
         means = reader.means_of(self.task.numbers).mean(1)  # (steps + 1, dimensions)
         seconds = self.video.seconds[:, None] * self.labels @ np.eye(len(means))[self.classes]  # (rows, steps + 1)
         totals = seconds.sum(0)[:, None]  # (steps + 1, 1)
-        moves = _OWN_LOOKS * (seconds.T @ self.offsets - totals * means) / (totals + self.course.lengths.mean() / 2)
+        moves = _ADAPTATION * (seconds.T @ self.offsets - totals * means) / (totals + self.course.lengths.mean() / 2)
         gains = self.offsets @ moves.T - (moves * (means + moves / 2)).sum(1)  # (rows, steps + 1)
         return self.scores + gains[..., None]
 
@@ -102,10 +104,10 @@ class Labelling:
             seconds = self.video.seconds @ self.labels[:, :-1]
             shortfall = (self.course.shares + _LEAST_SHARE) / (seconds / (seconds.sum() + 1e-9) + _LEAST_SHARE)
             weights[:-1] = np.sqrt(weights[:-1]) * shortfall**_PUSH  # the root keeps the pushes from adding up
-            _, self.labels = self._infer(self._with_own_looks(), weights)
+            _, self.labels = self._infer(self._adapted_scores(), weights)
         return self.labels.argmax(1)
 
-# %% ../../../nbs/4_methods/following/segmenting.ipynb #8d291330
+# %% ../../../nbs/4_methods/following/segmenting.ipynb #ad541c82
 _TASKS_TRIED = 3
 
 
@@ -116,12 +118,12 @@ def _likeliest(graph: TaskGraph, reader: FrameReader, task: str | None, video: F
     scores = [
         task_scores(reader, video.points, reader.centres[at], graph.tasks[own].numbers) for at, own in enumerate(names)
     ]
-    counts_as = worth(video.seconds, reader.seconds.item(), graph.config.looks)
-    fits = counts_as @ np.log(doubted(np.array(scores).T, graph.config.misread))
+    counts_as = tempering(video.seconds, reader.seconds.item(), graph.config.looks)
+    fits = counts_as @ np.log(label_smoothed(np.array(scores).T, graph.config.misread))
     tried = {at: Labelling(graph, reader, names[at], video) for at in np.argsort(-fits, kind="stable")[:_TASKS_TRIED]}
     return tried[max(tried, key=lambda at: fits[at] + tried[at].log_likelihood)]
 
-
+# %% ../../../nbs/4_methods/following/segmenting.ipynb #61f338c9
 def segment(
     planner: Planner,  # A task graph that was fitted on features or videos, or a `written_list`
     video: Source,  # A video file, a feature file, or an array of rows

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['following_graph', 'Track', 'Glimpse', 'Watcher']
 
-# %% ../../../nbs/4_methods/following/watching.ipynb #5000ee17
+# %% ../../../nbs/4_methods/following/watching.ipynb #64f9a2dd
 import math
 from copy import copy, deepcopy
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from ...core.endpoints import Step
 from ...foundations.errors import InputError
 from .belief import Belief, shortened
 from .scene import Scene, Stillness, task_scores
-from ..frame_reader import LONGEST_LOOK, FrameReader, by_stage, doubted, worth
+from ..frame_reader import LONGEST_LOOK, FrameReader, label_smoothed, smoothed_by_stage, tempering
 from ..task_graph.chains import Path
 from ..task_graph.next_step import NONE, Histories
 from ..task_graph.task_graph import TaskGraph
@@ -35,7 +35,7 @@ def following_graph(planner: Planner) -> tuple[TaskGraph, FrameReader]:
         )
     return graph, graph.reader
 
-# %% ../../../nbs/4_methods/following/watching.ipynb #9afdd434
+# %% ../../../nbs/4_methods/following/watching.ipynb #12b20c1b
 _FIRST_AGREEMENT = 0.65  # it counts as one typical step
 _MOST_SHARPNESS = 2.0
 _MISREAD_STEP = 0.3  # the odds that a believed step wasn't done, when the user corrects the follower
@@ -70,7 +70,7 @@ class Track:
             scores[named] = scores[looks_like] = scores[[named, looks_like]].max(0)
         else:
             self.taken_for = None
-        return by_stage(self.sharpness(reader) * scores, misread)
+        return smoothed_by_stage(self.sharpness(reader) * scores, misread)
 
     def learn(
         self, reader: FrameReader, point: np.ndarray, strangeness: float, reading: np.ndarray, seconds: float
@@ -103,7 +103,7 @@ class Track:
         if step != believed:
             self.taken_for = step, (len(self.steps) if believed == NONE else believed)
 
-# %% ../../../nbs/4_methods/following/watching.ipynb #7d032f9e
+# %% ../../../nbs/4_methods/following/watching.ipynb #4a9603c0
 _FAR_BEHIND = 15.0  # in log weight
 _TASKS_KEPT = 3
 _MOST_KEPT = 2 * 3600  # rows
@@ -179,10 +179,12 @@ class Watcher:
             self.glimpses.append(Glimpse(point, self.elapsed, seconds, strangeness))
             self.glimpses = self.glimpses if len(self.glimpses) <= _MOST_KEPT else None
         of_tasks = np.array([task_scores(reader, point, own.scene.centre, own.numbers) for own in self.tracks])
-        for track, of_task in zip(self.tracks, doubted(of_tasks, misread), strict=True):
+        for track, of_task in zip(self.tracks, label_smoothed(of_tasks, misread), strict=True):
             reading = track.reading(reader, point, misread)
-            of_steps = reading ** worth(seconds, typical, looks * track.sharpness(reader) / track.scene.novelty)
-            track.belief.update(of_task ** worth(seconds, typical, looks) * of_steps, self.elapsed, track.scene.novelty)
+            of_steps = reading ** tempering(seconds, typical, looks * track.sharpness(reader) / track.scene.novelty)
+            track.belief.update(
+                of_task ** tempering(seconds, typical, looks) * of_steps, self.elapsed, track.scene.novelty
+            )
             track.learn(reader, point, strangeness, reading, seconds)
         self.tracks.sort(key=lambda own: -own.belief.log_weight)
         least = self.track.belief.log_weight - _FAR_BEHIND

@@ -11,16 +11,7 @@ import numpy as np
 from .opposites import are_opposite
 from .task_text import TaskText
 
-# %% ../../../nbs/4_methods/free_text/grouping.ipynb #5c5cf52c
-_MEANING = 9.0
-_POSITION = 17.0
-_CONTEXT = 6.5
-_USUAL_CONTEXT = 0.4  # the cosine that speaks neither for nor against
-_COMPANY = 2.0
-_THRESHOLD = 3.7
-_HALF_SURE = 4  # mentions
-
-
+# %% ../../../nbs/4_methods/free_text/grouping.ipynb #061c6470
 def _contexts(text: TaskText) -> np.ndarray:  # (sentences, 2 * width), rows of length 1
     "What is said before a sentence and after it, less what is said anywhere."
     said = text.vectors[text.mentions] - text.vectors[text.mentions].mean(0)  # (mentions, width)
@@ -41,6 +32,15 @@ def _company(text: TaskText, chosen: np.ndarray) -> np.ndarray:  # (chosen, chos
     videos = has.sum(1)  # (chosen,)
     return np.log(((has @ has.T).toarray() + 1) / (np.outer(videos, videos) / shape[1] + 1))
 
+# %% ../../../nbs/4_methods/free_text/grouping.ipynb #b7037850
+_MEANING = 9.0
+_POSITION = 17.0
+_CONTEXT = 6.5
+_USUAL_CONTEXT = 0.4  # the cosine that speaks neither for nor against
+_COMPANY = 2.0
+_THRESHOLD = 3.7
+_HALF_SURE = 4  # mentions
+
 
 def same_step_odds(text: TaskText, chosen: np.ndarray) -> np.ndarray:  # (chosen, chosen)
     "For each pair of the chosen sentences, the log-odds that they are one step."
@@ -53,8 +53,7 @@ def same_step_odds(text: TaskText, chosen: np.ndarray) -> np.ndarray:  # (chosen
     odds += _CONTEXT * sureness * (contexts @ contexts.T - _USUAL_CONTEXT)
     return odds - _COMPANY * _company(text, chosen)
 
-# %% ../../../nbs/4_methods/free_text/grouping.ipynb #310318ca
-_MOST_GROUPED = 3000
+# %% ../../../nbs/4_methods/free_text/grouping.ipynb #c910f7ba
 _NEVER = 1e12
 
 
@@ -69,7 +68,7 @@ def nearest_sentences(text: TaskText, numbers: np.ndarray, among: np.ndarray) ->
         nearest.append(among[(merit - _NEVER * opposed).argmax(1)])
     return np.concatenate(nearest)
 
-
+# %% ../../../nbs/4_methods/free_text/grouping.ipynb #57ae93b4
 def _are_two_steps(first: np.ndarray, second: np.ndarray) -> bool:  # (videos,) where each first stands, or inf
     both = np.isfinite(first) & np.isfinite(second)
     either = np.isfinite(first) | np.isfinite(second)
@@ -90,6 +89,9 @@ def _forbid_merges(text: TaskText, chosen: np.ndarray, merges: np.ndarray) -> No
         groups[number] = np.minimum(first, second)
         if _are_two_steps(first, second):
             merge[2] = _NEVER
+
+# %% ../../../nbs/4_methods/free_text/grouping.ipynb #98f3c4cc
+_MOST_GROUPED = 3000
 
 
 def _group_numbers(text: TaskText) -> np.ndarray:  # (sentences,)

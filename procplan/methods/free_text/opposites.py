@@ -12,7 +12,7 @@ from functools import lru_cache
 
 import numpy as np
 
-# %% ../../../nbs/4_methods/free_text/opposites.ipynb #896932f3
+# %% ../../../nbs/4_methods/free_text/opposites.ipynb #e49869b4
 _AXES = [
     ("open|uncover|unseal", "clos|shut|cover|seal"),
     ("rais|lift|(jack|pull|push|roll|turn|slid|mov) … up", "lower|(jack|pull|push|roll|turn|slid|mov) … down"),
@@ -34,7 +34,7 @@ _AXES = [
 _UNDONE_WITH_UN = "button clamp clip do fold hook install load lock mount pack plug roll tie wind wrap zip"
 _AXES += [(verb, f"un{verb}") for verb in _UNDONE_WITH_UN.split()]
 
-
+# %% ../../../nbs/4_methods/free_text/opposites.ipynb #4d65cb67
 _NEGATED = re.compile(
     r"\W*(?:\w+ ){0,2}?(?:not|never|no|\w+n['’]t|dont|skip|skipped|omit|omitted|forgot|without)\b", re.IGNORECASE
 )

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from ...core.endpoints import Reading, Step
-from ...core.tasks import choose_task
+from ...core.vocabulary import choose_task
 from ...foundations.matching import name_key
 from .opposites import are_opposite
 from .task_text import TaskText

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['SPARE_PLANS', 'FreeText', 'groups_of']
 
-# %% ../../../nbs/4_methods/free_text/wrapper.ipynb #680fd04b
+# %% ../../../nbs/4_methods/free_text/wrapper.ipynb #ac6ed93f
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -25,12 +25,12 @@ from ...foundations.paraphrases import Paraphrases
 from ...foundations.saved_format import State
 from .placing import MIN_SIMILARITY, TaskSteps, task_about
 from .repetition import wants_grouping
-from .step_groups import StepGroups
+from .step_groups import StepGroups, store_groups, stored_groups
 from .wording import worded_plans
 from ...planning.planners import Planner
 from ...planning.wrappers import Wrapper, part_of
 
-# %% ../../../nbs/4_methods/free_text/wrapper.ipynb #b65e9e9a
+# %% ../../../nbs/4_methods/free_text/wrapper.ipynb #8bc6cd01
 def _is_sentence(end: GivenEndpoint) -> bool:
     return isinstance(end, str) and end != OPEN and not names_file(end)
 
@@ -53,7 +53,7 @@ def _task_for(groups: StepGroups, query: Query) -> tuple[str | None, str | None]
     task = task_about(groups.tasks, sentences)
     return task, f"The task '{query.task}' is new, so the plan follows '{task}'." if query.task else None
 
-
+# %% ../../../nbs/4_methods/free_text/wrapper.ipynb #6020b5c7
 def _known_sentence(task: TaskSteps, sentence: str) -> str:
     "A sentence of the one step that `sentence` paraphrases."
     known = {step: step for step in task.steps} | task.step_of
@@ -72,7 +72,7 @@ def _check_distinct(task: TaskSteps, query: Query) -> None:
                 "Leave one out, or part them in the table that `procplan steps` writes."
             )
 
-
+# %% ../../../nbs/4_methods/free_text/wrapper.ipynb #89d4ddf6
 def _place(groups: StepGroups, query: Query) -> tuple[Query, list[str]]:
     name, task_note = _task_for(groups, query)
     if name is None:
@@ -117,7 +117,7 @@ def _place(groups: StepGroups, query: Query) -> tuple[Query, list[str]]:
     placed = replace(query, start=placed_end(query.start), goal=placed_end(query.goal), task=name, **lists)  # type: ignore[arg-type]
     return placed, [note for note in dict.fromkeys(notes) if note]
 
-# %% ../../../nbs/4_methods/free_text/wrapper.ipynb #22e4c365
+# %% ../../../nbs/4_methods/free_text/wrapper.ipynb #dd502039
 def _has_two_ends(query: Query) -> bool:
     return _is_sentence(query.start) and _is_sentence(query.goal) and not query.next and not query.steps
 
@@ -144,7 +144,7 @@ def _in_own_words(task: TaskSteps, query: Query, plan: Plan) -> Plan:
             free.remove(at)
     return replace(plan, steps=tuple(sentences), groups=steps)
 
-
+# %% ../../../nbs/4_methods/free_text/wrapper.ipynb #0a11d062
 def _without_repeats(plans: list[Plan], goal: str) -> list[Plan]:
     def is_plain(before_goal: Sequence[Step]) -> bool:
         says_the_goal = words_of(goal) <= words_of(before_goal[-1])
@@ -183,7 +183,7 @@ def _in_words(groups: StepGroups, query: Query, plans: Plans, eyes: Perceiver | 
     plans[:] = [replace(_in_own_words(task, query, plan), task=name) for plan in found[: query.top]]
     return plans
 
-# %% ../../../nbs/4_methods/free_text/wrapper.ipynb #b5b3efd6
+# %% ../../../nbs/4_methods/free_text/wrapper.ipynb #d42d117e
 SPARE_PLANS = 60
 
 
@@ -218,11 +218,11 @@ class FreeText(Wrapper):
     def store(self, state: State) -> None:
         super().store(state)
         if self.groups:
-            self.groups.store(state)
+            store_groups(self.groups, state)
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        self.groups = StepGroups.from_state(state) if "is_free" in state.facts else None
+        self.groups = stored_groups(state) if "is_free" in state.facts else None
 
 
 def groups_of(model: object) -> StepGroups | None:

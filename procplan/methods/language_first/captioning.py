@@ -25,16 +25,13 @@ from ...foundations.errors import InputError
 from ...foundations.settings import Settings
 from ...inputs.pictures.frames import load_picture
 
-# %% ../../../nbs/4_methods/language_first/captioning.ipynb #8baed937
-_TEMPERATURE = 0.1  # cosines lie between -1 and 1, so their plain softmax would be nearly flat
-
-
+# %% ../../../nbs/4_methods/language_first/captioning.ipynb #f0411d18
 @dataclass(frozen=True)
 class CaptionConfig(Settings):
     "Settings of the captioner."
 
-    captioner: str = "Salesforce/blip-image-captioning-base"
-    sentence_model: str = SENTENCE_MODEL
+    captioner: str = "Salesforce/blip-image-captioning-base"  # BLIP, or a chat model that takes pictures
+    sentence_model: str = SENTENCE_MODEL  # matches a caption to the steps
 
 
 def _continued(model: PreTrainedModel, processor: ProcessorMixin, picture: Picture) -> str:
@@ -52,6 +49,9 @@ def _answered(model: PreTrainedModel, processor: ProcessorMixin, picture: Pictur
     written = model.generate(**inputs, max_new_tokens=20, do_sample=False)[0, inputs["input_ids"].shape[1] :]
     first_sentence, *_ = processor.decode(written, skip_special_tokens=True).split(".")
     return " ".join(first_sentence.split())
+
+# %% ../../../nbs/4_methods/language_first/captioning.ipynb #34aa8a4a
+_TEMPERATURE = 0.1  # cosines lie between -1 and 1, so their plain softmax would be nearly flat
 
 
 class Captioner(Perceiver):

@@ -40,12 +40,12 @@ class ZeroShotPlanner(NamedPair):
     name = "zero-shot"
     parts = ("siglip", "task-graph")
 
-# %% ../../../nbs/4_methods/language_first/language_first.ipynb #5d26c0f4
+# %% ../../../nbs/4_methods/language_first/language_first.ipynb #fc1b1cf1
 @dataclass(frozen=True)
 class CaptionPlannerConfig(PipelineConfig):
     "Settings of the captioning baseline."
 
-    raw_captions: bool = True
+    raw_captions: bool = True  # the prompt holds the captions, and not the steps nearest to them
     train_on_captions: bool = False  # the training prompts hold captions of the corpus's videos, not true steps
 
 

@@ -45,9 +45,9 @@ from procplan.methods.language_first.retrieval_network import (
     language_loss,
 )
 from ..probe import LinearProbe, probe_beside
-from ...planning.loading import from_state
+from ...planning.planners import from_state
 
-# %% ../../../nbs/4_methods/language_first/retrieval.ipynb #4f625685
+# %% ../../../nbs/4_methods/language_first/retrieval.ipynb #342d5ffa
 BLIP = "Salesforce/blip-itm-base-coco"
 EPOCHS = 15
 BUDGET = Budget(windows=0, fewest_updates=300, fewest_epochs=EPOCHS, most_epochs=EPOCHS)
@@ -59,17 +59,17 @@ class RetrievalConfig(Recipe):
 
     backbone: str = ""  # what reads pixels: BLIP is fine-tuned, and any other model is a frozen encoder
     text_encoder: str = "hashed"  # embeds steps and, on features, prompts; or a Sentence-BERT model
-    joint: bool = True
-    language_loss: bool = True
-    use_task: bool = True
-    blend: float = within(0.0, 0, 1)  # this and `noise` are augmentations of features: see `WindowTensors`
+    joint: bool = True  # read both observations together
+    language_loss: bool = True  # also train on the steps' text embeddings
+    use_task: bool = True  # name the task in the prompt
+    blend: float = within(0.0, 0, 1)  # up to this share of a training observation is a random other one
     similarity: Literal["cosine", "dot"] = "cosine"  # of the language loss
     epochs: int = 0  # 0: 15, and on features more if that is under 300 updates
     batch_size: int = within(64, 0)  # 0: 4 for BLIP, as in the paper, and 64 on features
     lr: float = 0.0  # 0: 1e-5 for BLIP, as in the paper, and 1e-3 on features
     _: KW_ONLY
-    noise: float = within(0.1, 0, 0.9)
-    head_layers: int = within(1, 1, 2)
+    noise: float = within(0.1, 0, 0.9)  # add as much noise as costs a simple classifier this share of its accuracy
+    head_layers: int = within(1, 1, 2)  # of each head
     probe_weight: float = within(PROBE_WEIGHT, 0, 1)  # of a linear probe, on features
 
     def for_source(self, source: str) -> "RetrievalConfig":
@@ -95,7 +95,7 @@ _PAPER: dict[str, object] = {
     "validation": 0.2,
 }
 
-
+# %% ../../../nbs/4_methods/language_first/retrieval.ipynb #bafede0e
 def retrieval_prompt(task: str | None, horizon: int) -> str:
     "The paper's prompt, without its first clause if there is no task."
     between = f"{horizon - 2} steps in between"

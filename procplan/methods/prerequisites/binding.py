@@ -9,8 +9,7 @@ __all__ = ['bind_graphs']
 from collections.abc import Sequence
 from difflib import get_close_matches
 
-from ...core.tasks import tasks_with_most
-from ...core.vocabulary import Vocabulary
+from ...core.vocabulary import Vocabulary, tasks_with_most
 from ...foundations.errors import InputError, log
 from ...foundations.matching import Matcher
 from ...inputs.labels.columns import listed

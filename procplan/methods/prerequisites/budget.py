@@ -73,7 +73,7 @@ def held_out(tasks: Mapping[str, Sequence[Demonstration]], learn: Learn) -> Iter
             if steps >= _ENOUGH_STEPS:
                 return
 
-# %% ../../../nbs/4_methods/prerequisites/budget.ipynb #4f7cba54
+# %% ../../../nbs/4_methods/prerequisites/budget.ipynb #d0bda3f8
 _LEAP = math.log1p(7)  # as a clue: three orders that ten recordings each attest
 _LEAPS_IN_SOUND_WORK = 0.008
 
@@ -84,7 +84,7 @@ def _presumed_sound(recordings: Sequence[HeldOut]) -> list[HeldOut]:
         return list(recordings)
     return [(own, work) for own, work in recordings if all(len(d.passed) + len(d.overtook) < 3 for d in work.doubts)]
 
-
+# %% ../../../nbs/4_methods/prerequisites/budget.ipynb #21baa13c
 class _Example(NamedTuple):
     clues: Clues
     is_mistake: float

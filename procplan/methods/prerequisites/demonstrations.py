@@ -151,7 +151,7 @@ def usual_order(before: np.ndarray) -> list[int]:  # (nodes, nodes) the recordin
                 has_moved = True
     return order.tolist()
 
-# %% ../../../nbs/4_methods/prerequisites/demonstrations.ipynb #51afa455
+# %% ../../../nbs/4_methods/prerequisites/demonstrations.ipynb #601d6542
 ABSENT = -1
 
 
@@ -186,7 +186,7 @@ def _count_overlaps(demonstrations: Sequence[Demonstration], number: Mapping[Nod
                 counts[number[nodes[first]], number[nodes[second]]] += 1
     return counts
 
-
+# %% ../../../nbs/4_methods/prerequisites/demonstrations.ipynb #14e15be7
 class Tally:
     "The counts of one task's demonstrations."
 

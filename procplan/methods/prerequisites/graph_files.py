@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['graph_record', 'graph_from', 'read_graphs', 'links', 'as_mermaid', 'as_dot']
 
-# %% ../../../nbs/4_methods/prerequisites/graph_files.ipynb #5076cd65
+# %% ../../../nbs/4_methods/prerequisites/graph_files.ipynb #13cfd2da
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ from ...foundations.plain_data import Json, Record
 from ...inputs.labels.drafts import clean_name
 from ...inputs.labels.records import as_record, check_keys, json_values
 from .demonstrations import Node, name_nodes
-from .step_graph import StepGraph, in_order
+from .step_graph import StepGraph, in_order, remarks_on
 
 # %% ../../../nbs/4_methods/prerequisites/graph_files.ipynb #a4ec3c2e
 def graph_record(graph: StepGraph) -> Record:
@@ -44,22 +44,7 @@ def graph_record(graph: StepGraph) -> Record:
             record["evidence"].append(edge | evidence._asdict() | {"confidence": round(evidence.confidence, 3)})
     return record
 
-# %% ../../../nbs/4_methods/prerequisites/graph_files.ipynb #78b7010b
-_KEYS = (
-    "task",
-    "steps",
-    "edges",
-    "optional",
-    "repeats",
-    "undone_by",
-    "loops",
-    "either",
-    "together",
-    "recordings",
-    "evidence",
-)
-
-
+# %% ../../../nbs/4_methods/prerequisites/graph_files.ipynb #fc65887d
 def _list(record: Record, key: str, where: str) -> list[Json]:
     value = record.get(key)
     if value is None:
@@ -82,7 +67,7 @@ def _edges(record: Record, where: str) -> list[tuple[str, str]]:
         edges.append((clean_name(edge[0], "step", here), clean_name(edge[1], "step", here)))
     return edges
 
-
+# %% ../../../nbs/4_methods/prerequisites/graph_files.ipynb #36131c40
 def _known(names: Matcher, value: Json, key: str, where: str) -> str:
     name = clean_name(value, "step", where)
     known = names.exact(name)
@@ -109,7 +94,7 @@ def _groups(names: Matcher, record: Record, key: str, where: str) -> list[list[l
             raise InputError(f"""{where}: "{key}" has '{node}' twice. A step may stand there once.""")
     return found
 
-
+# %% ../../../nbs/4_methods/prerequisites/graph_files.ipynb #d5f9d9a6
 def _by_name(record: Record, where: str) -> Record:
     "A graph whose steps are listed by id, with names in the place of the ids."
     steps = {key.strip(): clean_name(name, "step", where) for key, name in record["steps"].items()}
@@ -122,6 +107,21 @@ def _by_name(record: Record, where: str) -> Record:
     nodes = dict(zip(real, name_nodes(steps[key] for key in real), strict=True))
     between_steps = [[nodes[before], nodes[after]] for before, after in edges if before in nodes and after in nodes]
     return record | {"steps": list(nodes.values()), "edges": between_steps}
+
+# %% ../../../nbs/4_methods/prerequisites/graph_files.ipynb #43ebb408
+_KEYS = (
+    "task",
+    "steps",
+    "edges",
+    "optional",
+    "repeats",
+    "undone_by",
+    "loops",
+    "either",
+    "together",
+    "recordings",
+    "evidence",
+)
 
 
 def _steps(record: Record, edges: Sequence[tuple[str, str]], where: str) -> list[Node]:
@@ -175,7 +175,7 @@ def graph_from(value: Json, where: str, default_task: str) -> StepGraph:
     except InputError as error:
         raise InputError(f"{where}: {error}") from error
 
-
+# %% ../../../nbs/4_methods/prerequisites/graph_files.ipynb #e46dd714
 def _graphs_in(path: Path) -> Iterator[StepGraph]:
     for where, value in json_values(path):
         record = as_record(value, where)
@@ -201,9 +201,9 @@ def read_graphs(path: Path) -> list[StepGraph]:
         raise InputError(f"""{path} has {count} graphs of '{task}'. Give each its own "task".""")
     return graphs
 
-# %% ../../../nbs/4_methods/prerequisites/graph_files.ipynb #8e9431f5
+# %% ../../../nbs/4_methods/prerequisites/graph_files.ipynb #3d82ce92
 def _caption(graph: StepGraph, node: Node) -> str:
-    remarks = ", ".join(graph.remarks(node))
+    remarks = ", ".join(remarks_on(graph, node))
     return escape_controls(f"{node} ({remarks})" if remarks else node)
 
 
@@ -217,7 +217,7 @@ def links(graph: StepGraph) -> Iterator[tuple[Node, Node, str]]:
     for group in graph.together:
         yield from ((ours, theirs, "together") for ours, theirs in pairwise(group))
 
-
+# %% ../../../nbs/4_methods/prerequisites/graph_files.ipynb #6256a8c0
 def _mermaid_text(text: str) -> str:
     "Mermaid reads a label as Markdown, in which `1.`, `2)` and `-` begin a list, and `www.` a link."
     return re.sub(r"[^\w ,()/']|_|(?<=\d)\)", lambda found: f"#{ord(found[0])};", escape_controls(text))
@@ -240,7 +240,7 @@ def as_mermaid(graphs: Iterable[StepGraph]) -> str:
         lines.append("  end")
     return "\n".join(lines)
 
-
+# %% ../../../nbs/4_methods/prerequisites/graph_files.ipynb #0e66b3e5
 def _dot_text(text: str) -> str:
     return re.sub(r'[\\"]', r"\\\g<0>", escape_controls(text)).replace("&", "&amp;")
 

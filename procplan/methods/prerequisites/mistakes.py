@@ -20,18 +20,17 @@ from .doubts import Knowledge, View, Work
 from .reasons import reason_for, reason_for_skipping, remedy_for, remedy_for_skipping
 from .weighing import USUAL_WEIGHTS, Clues, clues_of, clues_of_skipping
 
-# %% ../../../nbs/4_methods/prerequisites/mistakes.ipynb #d17af600
-Kind = Literal[
-    "order", "skipped", "repeated", "branch", "undoing", "unknown", "short"
-]  # only a follower knows the last
+# %% ../../../nbs/4_methods/prerequisites/mistakes.ipynb #39bab5ca
+# Only a follower, which has a clock, finds a step too short.
+Kind = Literal["order", "skipped", "repeated", "branch", "undoing", "unknown", "short"]
 
 
 @dataclass(frozen=True)
 class Mistake:
-    kind: Kind
-    step: Step
+    kind: Kind  # order, skipped, repeated, branch, undoing or unknown; in following, short too
+    step: Step  # that is at fault
     index: int | None  # in the performance, from 0; a skipped step has none
-    reason: str
+    reason: str  # a sentence, with the evidence
     confidence: float  # that it is a mistake; 1 for a given graph's rule
     remedy: tuple[Step, ...] = ()  # the steps that put it right; none if it has been, or if no step can
     others: tuple[int, ...] = ()  # the indices of the steps that this same slip put out of order
@@ -111,7 +110,7 @@ def _mistake(work: Work, index: int, view: View, clue: str, confidence: float) -
     reason, remedy = reason_for(clue, work, index, view), tuple(remedy_for(clue, work, index, view))
     return Mistake(kind, work.doubts[index].step, index, reason, confidence, remedy)
 
-# %% ../../../nbs/4_methods/prerequisites/mistakes.ipynb #0ec7813e
+# %% ../../../nbs/4_methods/prerequisites/mistakes.ipynb #91ee3941
 def _alarms(work: Work, view: View, judge: Judge) -> dict[int, Mistake]:
     "By index."
     clues = [clues_of(work, index, view) for index in range(len(work.doubts))]
@@ -146,7 +145,7 @@ def _skipped(work: Work, judge: Judge, alarms: Iterable[Mistake]) -> Iterator[Mi
             remedy = tuple(remedy_for_skipping(work, node))
             yield Mistake("skipped", step, None, reason_for_skipping(work, node), confidence, remedy)
 
-
+# %% ../../../nbs/4_methods/prerequisites/mistakes.ipynb #1afbc548
 def find_mistakes(
     knowledge: Knowledge,
     steps: Iterable[str],

@@ -14,7 +14,7 @@ from .doubts import View, Work
 from .progress import Progress
 from .step_graph import Mask, mask_of, members
 
-# %% ../../../nbs/4_methods/prerequisites/reasons.ipynb #bd8dc268
+# %% ../../../nbs/4_methods/prerequisites/reasons.ipynb #b3ab35b6
 def _out_of_order(work: Work, index: int, view: View) -> str:
     graph, doubts = work.graph, work.doubts[index]
     assert doubts.node is not None
@@ -38,7 +38,7 @@ def _or_its_rivals(work: Work, name: str) -> str:
     rivals = work.rules.one_branch(work.graph.mask(work.graph.rivals(name))) & ~work.progress.behind
     return " or ".join(f"'{own}'" for own in (name, *work.graph.named(rivals)[:1]))
 
-
+# %% ../../../nbs/4_methods/prerequisites/reasons.ipynb #3473ea8c
 def _unknown(work: Work, step: Step) -> str:
     tally = work.graph.tally
     source = f"it is in none of {len(tally.demonstrations)} recordings" if tally else "the graph doesn't have it"

@@ -24,7 +24,7 @@ from ...planning.decode import decode_lengths
 from ...planning.mixtures import Listed
 from ...planning.step_models import StepModel
 
-# %% ../../../nbs/4_methods/prerequisites/routes.ipynb #2db14a42
+# %% ../../../nbs/4_methods/prerequisites/routes.ipynb #d51fb9fa
 def _listed(graph: StepGraph, mask: Mask) -> str:
     return ", ".join(f"'{node}'" for node in graph.named(mask))
 
@@ -51,7 +51,7 @@ def _with_branches_chosen(rules: GraphRules, progress: Progress, query: TextQuer
             progress = progress._replace(assumed=progress.assumed | others, owed=progress.owed & ~others)
     return progress
 
-
+# %% ../../../nbs/4_methods/prerequisites/routes.ipynb #9ddc0dd4
 def _usual(rules: GraphRules, progress: Progress, goal: int | None) -> tuple[Mask, Mask]:
     "The nodes that a route has unless it is asked otherwise, and those that it can't have."
     graph = rules.graph
@@ -186,7 +186,7 @@ class Precedence(StepModel[Left]):
     def keys(self, states: Left, rows: np.ndarray, steps: np.ndarray) -> np.ndarray:
         return np.zeros(len(rows), int)  # the route's own state says what is left
 
-# %% ../../../nbs/4_methods/prerequisites/routes.ipynb #665bb0a7
+# %% ../../../nbs/4_methods/prerequisites/routes.ipynb #30398724
 def _after_facts(rules: GraphRules, query: TextQuery) -> Progress:
     "A history may be only the latest part of what was done, so it begins as a start does."
     progress = first_progress(rules, query)
@@ -226,7 +226,7 @@ def _route(rules: GraphRules, query: TextQuery) -> Route:
         raise InputError(f"The goal '{query.goal}' has to be done before then, and the graph doesn't repeat it.")
     return Route(rules, Place(len(query.opening), progress, wanted | at_the_end), at_the_end)
 
-
+# %% ../../../nbs/4_methods/prerequisites/routes.ipynb #e94c479a
 def route_distribution(
     rules: GraphRules,
     query: TextQuery,  # Its start and its goal may be open
@@ -245,9 +245,8 @@ def route_distribution(
         return Listed([Plan(facts, 1.0, graph.task, ends=not facts)], ["Nothing is left to do."])
 
     model = Precedence(route, habits)
-    longest = length + (
-        2 * len(graph.steps) if rules.undoable else 0
-    )  # steps that undo each other could go on for ever
+    redoing = 2 * len(graph.steps) if rules.undoable else 0  # steps that undo each other could go on for ever
+    longest = length + redoing
     evidence = np.zeros((longest, len(model.steps)))
     if query.has_start:
         evidence[0, model.names != query.start] = -np.inf

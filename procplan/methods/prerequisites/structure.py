@@ -17,14 +17,14 @@ from .demonstrations import ABSENT, Node, Tally
 from .likelihood import Replay, mix
 from .step_graph import column_masks, members, parents_and_ancestors
 
-# %% ../../../nbs/4_methods/prerequisites/structure.ipynb #9e828c73
+# %% ../../../nbs/4_methods/prerequisites/structure.ipynb #098ff049
 @dataclass(frozen=True)
 class GraphPrior(Settings):
     "What a graph is expected to be like, before any recording."
 
-    edge_cost: float = 1.5
-    dead_end_cost: float = 3.0
-    same_verb_cost: float = 3.5
+    edge_cost: float = 1.5  # of each edge, in nats
+    dead_end_cost: float = 3.0  # of each step that leads to nothing
+    same_verb_cost: float = 3.5  # of an edge between two steps with one verb
     shared_word_bonus: float = 4.0  # for a word that only the two steps have; less for a commoner one
 
 
@@ -52,7 +52,7 @@ def edge_log_priors(nodes: Sequence[Node], prior: GraphPrior) -> np.ndarray:  # 
             log_priors[np.ix_(sharing, sharing)] -= prior.same_verb_cost
     return log_priors
 
-# %% ../../../nbs/4_methods/prerequisites/structure.ipynb #0dc0f5c6
+# %% ../../../nbs/4_methods/prerequisites/structure.ipynb #05040941
 def _best_parents(
     parents: list[int],  # The present ones, as indices of the candidates
     finished_at: np.ndarray,  # (recordings, candidates)
@@ -80,7 +80,7 @@ def _best_parents(
             return parents
         parents = best
 
-
+# %% ../../../nbs/4_methods/prerequisites/structure.ipynb #bfb74816
 class _Climb:
     "One graph, as it is improved."
 

@@ -38,9 +38,8 @@ class Undoing:
                 return " ".join([*words[:at], undoing_word[word], *words[at + 1 :]])
         return next((undoer for undoer, steps in self.pairs.items() if step in steps), None)
 
-# %% ../../../nbs/4_methods/prerequisites/undoing.ipynb #b77872fa
+# %% ../../../nbs/4_methods/prerequisites/undoing.ipynb #b4426ccd
 _LONGEST_GAP = 30  # steps
-_RARE = {"alike": 0.5, "unlike": 0.15}  # undoings, as a share of doings
 
 
 def gaps(steps: Sequence[Step]) -> Iterator[tuple[Step, set[Step]]]:
@@ -70,6 +69,9 @@ class _Counts:
 def _are_alike(step: Step, other: Step) -> bool:
     ours, theirs = ([word for word in name.split() if len(word) > 3] or name.split() for name in (step, other))
     return any(word in other for word in ours) or any(word in step for word in theirs)
+
+# %% ../../../nbs/4_methods/prerequisites/undoing.ipynb #dadb92ca
+_RARE = {"alike": 0.5, "unlike": 0.15}  # undoings, as a share of doings
 
 
 def _by_word(of_steps: _Counts) -> _Counts:

@@ -18,10 +18,10 @@ from ...core.endpoints import Step
 from ...foundations.errors import InputError
 from ...foundations.settings import Settings
 
-# %% ../../../nbs/4_methods/references/for_mistakes.ipynb #3bb5f277
+# %% ../../../nbs/4_methods/references/for_mistakes.ipynb #6eba290b
 @dataclass(frozen=True)
 class WordSetting(Settings):
-    containing: str = ""
+    containing: str = ""  # only the steps with this text get an alarm
 
 
 class EveryStep(MistakeDetector):

@@ -29,11 +29,7 @@ class EvenSpread(Segmenter):
         steps = self.ways[task or min(self.ways)]
         return [steps[second * len(steps) // len(rows)] for second in range(len(rows))]
 
-# %% ../../../nbs/4_methods/references/for_videos.ipynb #7d2606b9
-_SHRINKAGE = 0.5  # of the covariance, towards a sphere
-_WEIGHT_OF_A_ROW = 0.05
-
-
+# %% ../../../nbs/4_methods/references/for_videos.ipynb #5ce11bfd
 def best_path(log_moves: np.ndarray, scores: np.ndarray) -> list[int]:  # (steps, steps) and (seconds, steps)
     best = scores[0]
     came_from = []
@@ -45,6 +41,10 @@ def best_path(log_moves: np.ndarray, scores: np.ndarray) -> list[int]:  # (steps
     for before in reversed(came_from):
         path.append(int(before[path[-1]]))
     return path[::-1]
+
+# %% ../../../nbs/4_methods/references/for_videos.ipynb #7aed02bc
+_SHRINKAGE = 0.5  # of the covariance, towards a sphere
+_WEIGHT_OF_A_ROW = 0.05
 
 
 class GaussianSteps(Segmenter, Tracker):

@@ -19,30 +19,30 @@ from ...learning.probing import PROBE_WEIGHT
 from .accumulator import Accumulator, start_as_linear, sub_chain_mask
 from .sub_chain_decoders import ReadableDecoders, StackedLinear, SubChainDecoders
 
-# %% ../../../nbs/4_methods/skip_plan/skip_network.ipynb #0bb4be6e
+# %% ../../../nbs/4_methods/skip_plan/skip_network.ipynb #40ff3453
 @dataclass(frozen=True)
 class SkipPlanConfig(NetworkConfig):
     "Settings of Skip-Plan."
 
-    width: int = within(128, 2)
-    heads: int = within(4, 1)
-    memory: int = within(32, 1)
-    dropout: float = within(0.0, 0, 0.9)
-    gamma: float = 1.5
+    width: int = within(128, 2)  # of the decoders
+    heads: int = within(4, 1)  # of their attention
+    memory: int = within(32, 1)  # the learned vectors that each attends to
+    dropout: float = within(0.0, 0, 0.9)  # in the decoders
+    gamma: float = 1.5  # of the focal loss
     coin_gamma: float = 0.0  # the gamma on COIN; if only `gamma` is given, it is this too
     commitment: float = 0.0  # weight of our extra loss on whole plans; see the objective
-    time_layer: Literal["stack", "mlp", "conv", "linear", "mean"] = "stack"
+    time_layer: Literal["stack", "mlp", "conv", "linear", "mean"] = "stack"  # how an observation's rows become one
     decouple: bool = True  # false: one decoder for the whole chain, and no accumulator
     sub_chain: int = 0  # t from 2 to T-1: one decoder for (a_1, a_t, a_T), and only those steps are scored
     state_supervision: bool = False  # the states' texts are embedded by `text_encoder`
-    layout: Literal["ours", "authors"] = "ours"
-    swap: float = within(0.8, 0, 1)  # augmentations of features: see `WindowTensors`
+    layout: Literal["ours", "authors"] = "ours"  # where the paper is silent
+    swap: float = within(0.8, 0, 1)
     epochs: int = 0  # 0: from 10 to 80 by the size of the corpus, and more if that is under 600 updates
     batch_size: int = within(64, 0)  # 0: the authors' 32, and 16 from T=5
     lr: float = 2e-3
     _: KW_ONLY
     noise: float = within(0.1, 0, 0.9)
-    decoding: Literal["joint", "independent"] = "joint"
+    decoding: Literal["joint", "independent"] = "joint"  # the paper takes each position alone
     probe_weight: float = within(PROBE_WEIGHT, 0, 1)  # of a linear probe, in reading features of the two ends
 
 

@@ -43,7 +43,7 @@ def _fitted_to(config: SkipPlanConfig, corpus: Corpus, windows: int, horizon: in
         config = replace(config, coin_gamma=0.0)  # it plays no part, so it must not stop a run from resuming
     return replace(config, epochs=config.epochs or BUDGET.epochs(windows, config.batch_size))
 
-# %% ../../../nbs/4_methods/skip_plan/skip_plan.ipynb #a02a4f77
+# %% ../../../nbs/4_methods/skip_plan/skip_plan.ipynb #07544b32
 class SkipPlan(NetworkPlanner):
     "Non-autoregressive planning by sub-chains (Li et al., 2023)."
 
@@ -61,7 +61,11 @@ class SkipPlan(NetworkPlanner):
     plan_counts: np.ndarray | None
     probe: LinearProbe | None
 
-    def __init__(self, preset: str | None = None, **settings: object) -> None:
+    def __init__(
+        self,
+        preset: str | None = None,  # "paper" for the paper's sizes and schedule
+        **settings: object,  # Any of `SkipPlanConfig`
+    ) -> None:
         if "gamma" in settings:
             settings.setdefault("coin_gamma", settings["gamma"])
         super().__init__(preset, **settings)

@@ -33,7 +33,7 @@ class ReadableDecoders(nn.Module):
             states.append(layer(queries + ends, memory.expand(len(start), -1, -1)))
         return torch.stack(states)
 
-# %% ../../../nbs/4_methods/skip_plan/sub_chain_decoders.ipynb #25f2c9d8
+# %% ../../../nbs/4_methods/skip_plan/sub_chain_decoders.ipynb #6eec537e
 class StackedLinear(nn.Module):
     "Several linear layers of one shape, each applied to its own slice."
 
@@ -61,7 +61,7 @@ class StackedNorm(nn.Module):
     def forward(self, x: Tensor) -> Tensor:  # (count, rows, width) both
         return torch.addcmul(self.bias, F.layer_norm(x, x.shape[-1:]), self.weight)
 
-
+# %% ../../../nbs/4_methods/skip_plan/sub_chain_decoders.ipynb #c0e97bd9
 def _input_projection(attentions: Sequence[nn.MultiheadAttention], rows: slice) -> StackedLinear:
     "Some rows of the matrix in which torch keeps the projections of queries, keys and values, in that order."
     weights = [attention.in_proj_weight[rows] for attention in attentions]

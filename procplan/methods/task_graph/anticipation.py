@@ -14,7 +14,7 @@ from ...core.endpoints import OPEN
 from ...core.plans import Distribution, Plan
 from ...core.queries import TextQuery
 from ...core.rules import Rule
-from ...core.tasks import choose_task
+from ...core.vocabulary import choose_task
 from ...foundations.errors import InputError
 from .conditioning import evidence
 from .forecast import Forecast, next_steps

@@ -32,16 +32,16 @@ def count_runs(sequences: Iterable[Path], length: int, damping: float) -> dict[P
         counts[run] += times**damping
     return dict(counts)
 
-# %% ../../../nbs/4_methods/task_graph/chains.ipynb #203d74de
+# %% ../../../nbs/4_methods/task_graph/chains.ipynb #9fdcd7af
 @dataclass(frozen=True)
 class Smoothing(Settings):
     "How a chain is estimated."
 
-    order: int = within(3, 1, 3)  # the longest context
-    k1: float = within(3.0, 1e-6)  # how many observations the shorter context is worth, by context length
-    k2: float = within(16.0, 1e-6)
-    k3: float = within(40.0, 1e-6)
-    damping: float = within(0.7, 0, 1)
+    order: int = within(3, 1, 3)  # the longest context, in steps
+    k1: float = within(3.0, 1e-6)  # the pseudo-count of the shorter context, after one step
+    k2: float = within(16.0, 1e-6)  # after two
+    k3: float = within(40.0, 1e-6)  # after three
+    damping: float = within(0.7, 0, 1)  # a run that one video shows n times counts as n to this power
     endings: bool = True  # whether ending counts as an outcome
 
 # %% ../../../nbs/4_methods/task_graph/chains.ipynb #8044a8ed

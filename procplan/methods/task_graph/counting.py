@@ -23,14 +23,14 @@ from .conditioning import TaskModels
 from .seen_windows import Blend, TaskModel
 from ...planning.planners import DistributionPlanner, each_distribution
 
-# %% ../../../nbs/4_methods/task_graph/counting.ipynb #e1daeb66
+# %% ../../../nbs/4_methods/task_graph/counting.ipynb #bd0a63ec
 @dataclass(frozen=True)
 class GraphConfig(Blend, ProbeConfig):
     "Settings of the task graph."
 
     noise: float = within(0.0, 0, 0.99)  # the probability that an endpoint given as text is wrong
 
-
+# %% ../../../nbs/4_methods/task_graph/counting.ipynb #7d016c82
 class Transition(NamedTuple):
     "How often `after` came directly after `before`, of the times that anything did."
 

@@ -20,12 +20,12 @@ from ...foundations.errors import LIMITS, check_limit
 from .chains import Chain, Path, Smoothing, count_runs
 from ...planning.step_models import StepModel
 
-# %% ../../../nbs/4_methods/task_graph/seen_windows.ipynb #58b308ec
+# %% ../../../nbs/4_methods/task_graph/seen_windows.ipynb #f4af7f5c
 @dataclass(frozen=True)
 class Blend(Smoothing):
     "A chain's smoothing, and the weight of whole windows beside it."
 
-    window_weight: float = 0.15
+    window_weight: float = 0.15  # of a plan that training showed whole, beside the chain's
 
 
 Level = tuple[np.ndarray, np.ndarray, np.ndarray]  # (nodes,) each: its code, the chain's state, and log(W / chain)

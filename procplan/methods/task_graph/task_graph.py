@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Pattern', 'endpoint_patterns', 'TaskGraphConfig', 'TaskGraph']
 
-# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #ad7a8462
+# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #53ecb6ee
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -16,7 +16,7 @@ import msgspec
 from ...core.data import IMAGE_MODEL, Corpus
 from ...core.endpoints import Step
 from ...core.plans import Distribution, Plan
-from ...core.queries import Query, ResolvedQuery, TextQuery
+from ...core.queries import Query, ResolvedQuery, TextQuery, needs_forecast, needs_route
 from ...core.rules import Rule
 from ...foundations.embeddings import SENTENCE_MODEL
 from ...foundations.errors import LIMITS, InputError, check_limit
@@ -58,19 +58,19 @@ def endpoint_patterns(
     patterns[wait_then_jump] += 1  # so that there is always an answer
     return [(pattern, count / (len(alike) + 2)) for pattern, count in patterns.most_common()]
 
-# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #6f692e6a
+# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #742751e7
 @dataclass(frozen=True)
 class TaskGraphConfig(GraphConfig):
     "The settings of the counts, whether plans keep the learned prerequisites, and how videos are read."
 
     _: KW_ONLY
-    prerequisites: bool = True
-    looks: float = within(7.0, 0.01)  # in following: the independent looks that a typical step's rows amount to
-    misread: float = within(0.05, 1e-6, 1)  # and the share of each second's reading that is doubted
+    prerequisites: bool = True  # whether plans keep the learned ones
+    looks: float = within(7.0, 0.01)  # tempering, in following: the independent rows that a step counts as
+    misread: float = within(0.05, 1e-6, 1)  # label smoothing, in following: the share that is spread evenly
     false_alarms: float = within(FALSE_ALARMS, 1e-4, 0.999)  # the budget under which the job `mistakes` is scored
     encoder: str = IMAGE_MODEL  # turns pixels into features, unless the corpus names an encoder
 
-
+# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #a45eee8a
 class TaskGraph(CountingPlanner):
     "A smoothed model of each task's steps, with exact inference."
 
@@ -136,11 +136,11 @@ class TaskGraph(CountingPlanner):
             raise InputError("This model was fitted on windows, so it needs a start and a goal, and takes no history.")
         elif query.next and self.is_new_task(query.task):
             found = go_round(query)
-        elif query.needs_route:
+        elif needs_route(query):
             found = _route(self, query)
         elif not query.next and self.knows_nothing_of(query):
             found = _guess(self, query)
-        elif query.needs_forecast:
+        elif needs_forecast(query):
             found = _forecast(self, query)
         else:
             found = _route_where_the_chain_strays(self, query) or _between_ends(self, query)
@@ -151,7 +151,7 @@ class TaskGraph(CountingPlanner):
     def why_not(self, query: ResolvedQuery, plan: Plan) -> str | None:
         return why_backwards(self.prerequisites, query, plan) if self.config.prerequisites else None
 
-# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #9f1477ce
+# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #e88d13b3
 def _has_all_steps(planner: TaskGraph, query: TextQuery) -> bool:
     tasks = planner.vocabulary.tasks
     candidates = [tasks.get(query.task, ())] if query.task else tasks.values()
@@ -171,7 +171,7 @@ def _learned_rules(planner: TaskGraph, query: TextQuery, task: str) -> list[Rule
     "The learned prerequisites that this query's plans keep."
     if not (planner.config.prerequisites and planner.prerequisites) or _given_graph(query):
         return []
-    if query.needs_forecast:
+    if needs_forecast(query):
         rules = planner.prerequisites.firm_rules(task, "history")
     elif query.horizon:
         rules = planner.prerequisites.firm_rules(task, "recovery" if query.done else "window")
@@ -180,7 +180,7 @@ def _learned_rules(planner: TaskGraph, query: TextQuery, task: str) -> list[Rule
     rule = keeps_graph(rules, query)
     return [] if rule.forbids_nothing else [rule]
 
-
+# %% ../../../nbs/4_methods/task_graph/task_graph.ipynb #3c2923a8
 def _route(planner: TaskGraph, query: TextQuery) -> Distribution:
     task = planner.prerequisites.find_task(query.task, (*query.history, *query.named_steps, *query.steps))
     rules = _given_graph(query) or _whole_graph(planner, task)

@@ -23,14 +23,14 @@ from ...learning.query_batches import NO_TASK
 from ...learning.tensors import WindowBatch, WindowTensors
 from .viterbi_layer import soft_plan
 
-# %% ../../../nbs/4_methods/viterbi/viterbi_network.ipynb #9f30b4df
+# %% ../../../nbs/4_methods/viterbi/viterbi_network.ipynb #3b4eb88b
 @dataclass(frozen=True)
 class ViterbiConfig(NetworkConfig):
     "Settings of the Viterbi planner."
 
-    width: int = within(128, 1)
-    dropout: float = within(0.0, 0, 0.9)
-    loss: Literal["likelihood", "squared"] = "likelihood"
+    width: int = within(128, 1)  # of the embeddings
+    dropout: float = within(0.0, 0, 0.9)  # in the encoder and the MLP
+    loss: Literal["likelihood", "squared"] = "likelihood"  # of the soft plan; the paper's is squared
     use_task: bool = True  # a query's task is read
     language_loss: bool = False  # each observation must pick out its step's name, embedded by `text_encoder`
     smoothing: float = within(1.0, 1e-6)  # the graph's pseudo-count for each step, shared among all that may follow

@@ -96,7 +96,7 @@ class FollowJob(SegmentJob):
             labels.append(watcher.step)
         return labels
 
-# %% ../../../nbs/5_scoring/jobs/segments.ipynb #f277aafd
+# %% ../../../nbs/5_scoring/jobs/segments.ipynb #ba4af3c0
 class _ProbeJob(FollowJob):
     def labels(self, model: Model, rows: np.ndarray, rate: float, task: str | None) -> Labels:
         graph, reader = following_graph(cast(Planner, model))
@@ -115,7 +115,7 @@ def evaluate_segments(
     corpus: Corpus,  # Usually `corpus.test`
     *,
     task: bool = True,  # Tell it the task
-    reading: Reading = "whole",
+    reading: Reading = "whole",  # From the whole video, as it plays, or each row alone
 ) -> JobScores:
     "Score the label that a model gives each second of each video."
     return READINGS[reading].evaluate(planner, corpus, Asked(task=task))
