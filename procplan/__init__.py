@@ -63,7 +63,7 @@ if TYPE_CHECKING:
     from procplan.scoring.jobs.segments import evaluate_segments
     from procplan.scoring.results import PaperTable
 
-# %% ../nbs/package.ipynb #4e5d37d0
+# %% ../nbs/package.ipynb #20719712
 _all_ = [
     "Corpus", "CountTable", "DiffusionPlanner", "DoubleRetrieval", "Ensemble", "FirstOrderChain", "InputError",
     "LMPlanner", "LanguageFirst", "Constrained", "Prerequisites", "StepGraph", "FreeText", "Rule",
@@ -84,9 +84,8 @@ _HOMES = {
     "inputs.real_sets": "load_folds",
     "core.data": "Corpus Procedure Protocol Window",
     "core.metrics": "Prediction Scores compare score",
-    "planning.loading": "load_planner",
     "core.perceivers": "Perceiver",
-    "planning.planners": "Planner",
+    "planning.planners": "Planner load_planner",
     "core.plans": "Plan Plans",
     "core.rules": "Rule",
     "methods.free_text.wrapper": "FreeText",

@@ -12,17 +12,7 @@ from unittest.mock import Mock
 import nbformat
 import pytest
 
-from tools.notebooks import (
-    IMPORTS,
-    NOTEBOOKS,
-    SET_UP,
-    STUDY_SET_UP,
-    execute,
-    has_set_up,
-    name_of,
-    needs_a_gpu,
-    with_repository,
-)
+from tools.notebooks import NOTEBOOKS, SET_UP, address, execute, name_of, needs_a_gpu, runs, with_repository
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
@@ -56,13 +46,13 @@ def test_stored_outputs_are_tidy(path):
 
 
 def test_set_up_cells_follow_the_repository_setting():
-    for path in filter(has_set_up, NOTEBOOKS):
-        notebook = json.loads(path.read_bytes())
-        name = name_of(path)
-        assert with_repository(notebook, name) == notebook, "run `make sync`"
-        linked = json.dumps(with_repository(notebook, name, "https://github.com/owner/name"))
-        assert f"colab.research.google.com/github/owner/name/blob/main/nbs/{name}" in linked
-        assert "colab.research" not in json.dumps(with_repository(json.loads(linked), name, ""))
+    for path in filter(runs, NOTEBOOKS):
+        notebook, name = json.loads(path.read_bytes()), name_of(path)
+        assert with_repository(notebook, name, address()) == notebook, "run `make sync`"
+        linked = with_repository(notebook, name, "https://github.com/owner/name")
+        assert f"colab.research.google.com/github/owner/name/blob/main/nbs/{name}" in json.dumps(linked)
+        assert json.dumps(linked).count("# Set-up.") == 1
+        assert with_repository(linked, name, address()) == notebook
 
 
 def test_the_gpu_tutorials_ask_colab_for_a_gpu():
@@ -71,7 +61,7 @@ def test_the_gpu_tutorials_ask_colab_for_a_gpu():
 
 
 def make_checkout(folder):
-    for name in ("procplan/_modidx.py", "setup.py", "nbs/6_experiments/study.ipynb"):
+    for name in ("procplan/_modidx.py", "setup.py"):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
     return folder
@@ -93,9 +83,9 @@ def colab(tmp_path, monkeypatch):
             make_checkout(Path(command[-1]))
         return Mock(returncode=0)
 
-    def set_up(cell=SET_UP, repository=""):
+    def set_up(repository=""):
         monkeypatch.setattr(subprocess, "run", run)
-        exec(cell.format(imports="import os\n" + IMPORTS, repository=repository), {})
+        exec(SET_UP.format(repository=repository), {})
         return commands[-1]
 
     colab.set_up = set_up
@@ -115,17 +105,14 @@ def test_set_up_from_an_uploaded_wheel(colab):
     wheel = Path("procplan-0.3.0-py3-none-any.whl").resolve()
     colab.files.upload.side_effect = wheel.touch
     assert colab.set_up()[-1] == f"{wheel}[vision]"
-    with pytest.raises(AssertionError, match="needs procplan's checkout or its zip"):
-        colab.set_up(STUDY_SET_UP)
 
 
 @pytest.mark.parametrize("inner", ["", "procplan-main"])
-def test_set_up_of_a_study_from_an_uploaded_zip(colab, tmp_path, inner):
+def test_set_up_from_an_uploaded_zip(colab, tmp_path, inner):
     make_checkout(tmp_path / "packed" / inner)
     colab.files.upload.side_effect = lambda: shutil.make_archive("main", "zip", tmp_path / "packed")
     checkout = tmp_path / "content/procplan-source" / inner
-    assert colab.set_up(STUDY_SET_UP)[-1] == f"{checkout}[vision]"
-    assert Path.cwd() == checkout / "nbs/6_experiments"
+    assert colab.set_up()[-1] == f"{checkout}[vision]"
 
 
 def test_set_up_from_an_address_or_from_nothing(colab):

@@ -19,21 +19,21 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parent.parent
 NOTEBOOKS = sorted(path for path in (ROOT / "nbs").rglob("*.ipynb") if ".ipynb_checkpoints" not in path.parts)
+NOT_CHAPTERS = ("index.ipynb", "main.ipynb", "package.ipynb")
 Notebook = dict[str, Any]
 
-FOLDED = "#| code-fold: true\n#| code-summary: Set-up\n"
-IMPORTS = """\
+SET_UP = """\
+#| code-fold: true
+#| code-summary: Set-up
+# Set-up. If procplan isn't installed, this installs it: from a checkout beside this notebook, from its wheel or a zip
+# of its repository, or from REPOSITORY. On Colab it asks you to upload one of those if it finds none.
 import subprocess
 import sys
 from importlib import invalidate_caches, metadata
 from pathlib import Path
 from zipfile import ZipFile
 
-"""
-SET_UP = """\
-# Set-up. If procplan isn't installed, this installs it: from a checkout beside this notebook, from its wheel or a zip
-# of its repository, or from REPOSITORY. On Colab it asks you to upload one of those if it finds none.
-{imports}REPOSITORY = "{repository}"  # a git address, if there is one
+REPOSITORY = "{repository}"  # a git address, if there is one
 USE_DRIVE = False  # keep runs and features on Google Drive, so that training resumes after a disconnect
 
 home = Path(".")
@@ -75,21 +75,6 @@ if not list(metadata.distributions(name="procplan")):
     run_program(sys.executable, "-m", "pip", "install", "-c", "procplan-pins.txt", f"{{find_procplan()}}[vision]")
     invalidate_caches()"""
 
-# A study also reads the stored results, which the package doesn't ship. Its imports stand in the cell before, since
-# nbdev runs any cell with imports when it builds a module's page.
-STUDY_SET_UP = f"""\
-#| hide
-{SET_UP}
-if not Path("../../results").is_dir():
-    studies = (find_procplan() or home) / "nbs/6_experiments"
-    assert studies.is_dir(), "A study reads the stored results, so it needs procplan's checkout or its zip."
-    home = home.resolve()
-    os.chdir(studies)"""
-
-
-def has_set_up(path: Path) -> bool:
-    return "# Set-up." in path.read_text(encoding="utf-8")
-
 
 def name_of(path: Path) -> str:
     """A notebook's path within nbs/."""
@@ -100,24 +85,46 @@ def needs_a_gpu(name: str) -> bool:
     return name.endswith("_gpu.ipynb")
 
 
+def runs(path: Path) -> bool:
+    """Whether a reader can run this page. The others have no code, or only code that writes the page."""
+    cells = json.loads(path.read_bytes())["cells"]
+    code = ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
+    return bool(code) and not any("#| exec_doc" in source for source in code) and name_of(path) not in NOT_CHAPTERS
+
+
 def is_tutorial(path: Path) -> bool:
-    return path.parent.name == "tutorials" and has_set_up(path)
+    return path.parent.name == "tutorials" and runs(path)
 
 
-def with_repository(notebook: Notebook, name: str, repository: str | None = None) -> Notebook:
-    """A tutorial or study with the shared set-up cell, and a Colab link if the repository is on GitHub."""
-    if repository is None:
-        (settings := ConfigParser()).read(ROOT / "settings.ini", encoding="utf-8")
-        repository = settings["DEFAULT"]["repository"]
-    cells = [cell for cell in copy.deepcopy(notebook["cells"]) if cell["id"] != "colab-link"]
-    [at] = [at for at, cell in enumerate(cells) if "# Set-up." in "".join(cell["source"])]
-    template, imports = (FOLDED + SET_UP, IMPORTS) if name.startswith("tutorials/") else (STUDY_SET_UP, "")
-    cells[at]["source"] = template.format(repository=repository, imports=imports).splitlines(keepends=True)
-    if project := repository.removesuffix(".git").partition("github.com/")[2]:
-        link = f"[Open in Colab](https://colab.research.google.com/github/{project}/blob/main/nbs/{name})"
-        cells.insert(1, {"cell_type": "markdown", "id": "colab-link", "metadata": {}, "source": [link]})
+def address() -> str:
+    (settings := ConfigParser()).read(ROOT / "settings.ini", encoding="utf-8")
+    return settings["DEFAULT"]["repository"]
+
+
+def to_run_anywhere(notebook: Notebook, repository: str) -> Notebook:
+    """The notebook with the set-up cell. One that uses the cell's `home` has it already; any other gains it."""
+    cells = copy.deepcopy(notebook["cells"])
+    source = SET_UP.format(repository=repository).splitlines(keepends=True)
+    if own := [cell for cell in cells if "# Set-up." in "".join(cell["source"])]:
+        own[0]["source"] = source
+    else:
+        empty = {"cell_type": "code", "execution_count": None, "metadata": {}, "outputs": []}
+        cells.insert(1, empty | {"id": "set-up", "source": source})
+    return notebook | {"cells": cells}
+
+
+def with_repository(notebook: Notebook, name: str, repository: str) -> Notebook:
+    """A page that runs, as the repository holds it. On GitHub it has a link to Colab, and so needs the set-up."""
+    cells = [cell for cell in notebook["cells"] if cell["id"] not in ("colab-link", "set-up")]
     runtime = {"accelerator": "GPU"} if needs_a_gpu(name) else {}  # Colab opens it on one
-    return notebook | {"cells": cells, "metadata": notebook["metadata"] | runtime}
+    notebook = notebook | {"cells": cells, "metadata": notebook["metadata"] | runtime}
+    project = repository.removesuffix(".git").partition("github.com/")[2]
+    if project or "# Set-up." in json.dumps(cells):
+        notebook = to_run_anywhere(notebook, repository)
+    if project:
+        link = f"[Open in Colab](https://colab.research.google.com/github/{project}/blob/main/nbs/{name})"
+        notebook["cells"].insert(1, {"cell_type": "markdown", "id": "colab-link", "metadata": {}, "source": [link]})
+    return notebook
 
 
 def fresh_process() -> Any:
@@ -126,9 +133,7 @@ def fresh_process() -> Any:
         return multiprocessing.get_context("spawn")
     context = multiprocessing.get_context("forkserver")
     slow = ["transformers.models.bart.modeling_bart", "transformers.models.auto.processing_auto", "accelerate"]
-    context.set_forkserver_preload(
-        [*slow, "seaborn", "sklearn.linear_model", "nbdev.showdoc", "execnb.shell", "pytest"]
-    )
+    context.set_forkserver_preload([*slow, "seaborn", "sklearn.linear_model", "execnb.shell", "pytest"])
     return context
 
 
@@ -184,7 +189,7 @@ def execute(path: Path, tutorial_runs: int = 1) -> list[list[dict]]:
     return outcome
 
 
-def _write(path: Path, notebook: Notebook) -> None:
+def write(path: Path, notebook: Notebook) -> None:
     path.write_text(json.dumps(notebook, indent=1, sort_keys=True, ensure_ascii=False) + "\n", encoding="utf-8")
 
 
@@ -193,19 +198,18 @@ def store_outputs(path: Path) -> None:
     notebook = json.loads(path.read_bytes())
     for cell, outputs in zip(notebook["cells"], execute(path), strict=True):
         if cell["cell_type"] == "code":
-            source = "".join(cell["source"])
-            made_with_the_site = "#| exec_doc" in source or source.startswith("show_doc")
+            made_with_the_site = "#| exec_doc" in "".join(cell["source"])
             kept = [o for o in outputs if o.get("name") != "stderr" and "jupyter.widget" not in json.dumps(o)]
             for output in kept:
                 output.update({"execution_count": None} if "execution_count" in output else {})
             cell["outputs"] = [] if made_with_the_site else kept
-    _write(path, notebook)
+    write(path, notebook)
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "sync":
-        for path in filter(has_set_up, NOTEBOOKS):
-            _write(path, with_repository(json.loads(path.read_bytes()), name_of(path)))
+        for path in filter(runs, NOTEBOOKS):
+            write(path, with_repository(json.loads(path.read_bytes()), name_of(path), address()))
     else:
         from tools.notebooks import store_outputs as importable  # child processes can't import `__main__`'s
 

@@ -7,7 +7,6 @@ __all__ = []
 
 # %% ../../nbs/6_experiments/study_failures.ipynb #07acf484
 import json
-import os
 from collections.abc import Iterator, Sequence
 from itertools import product
 from pathlib import Path

@@ -1,0 +1,107 @@
+"""What the site does to each notebook before Quarto renders it. pyproject.toml names these as nbdev's `doc_procs`.
+
+python -m tools.site    # after rendering: a copy of each notebook, for its download link
+"""
+
+import ast
+import json
+import os
+import re
+from pathlib import Path
+
+from execnb.shell import CaptureShell
+from fastcore.nbio import mk_cell
+from nbdev.process import Processor
+
+from tools.notebooks import NOTEBOOKS, ROOT, address, name_of, runs, to_run_anywhere, write
+
+NBS = ROOT / "nbs"
+
+
+def _as_prose(cell) -> None:
+    """Markdown that hidden code has written is part of the page's text, and its headings are the page's."""
+    written = [output.get("data", {}).get("text/markdown") for output in cell.get("outputs", [])]
+    if written and all(written) and cell.directives_.get("echo") == "false":
+        cell.update(cell_type="markdown", source="\n\n".join(map("".join, written)))
+        del cell["outputs"], cell["execution_count"]
+
+
+class fill_in(Processor):
+    """Run each `exec_doc` cell, which must hold its own imports."""
+
+    def cell(self, cell) -> None:
+        if cell.cell_type != "code":
+            return
+        if "exec_doc" in cell.directives_:
+            shell = CaptureShell()
+            shell.cell(cell)
+            if shell.exc:
+                raise shell.exc
+        _as_prose(cell)
+
+
+class fold_imports(Processor):
+    """A module's imports are there for whoever looks, and out of the way of its first idea."""
+
+    def cell(self, cell) -> None:
+        is_module_code = cell.cell_type == "code" and "exports" in cell.directives_
+        if is_module_code and all(
+            isinstance(line, ast.Import | ast.ImportFrom | ast.If) for line in ast.parse(cell.source).body
+        ):
+            cell.source = f"#| code-fold: true\n#| code-summary: Imports\n{cell.source}"
+        elif is_module_code:
+            cell.source = f"#| classes: exported\n{cell.source}"
+
+
+def reference_entries() -> dict[str, Path]:
+    """The page of each name that has an entry."""
+    pages = sorted(NBS.glob("reference/*.ipynb"))
+    return {
+        name: page for page in pages for name in re.findall(r'entry\(\\"(?:[\w.]+:)?(\w+)', page.read_text("utf-8"))
+    }
+
+
+class link_to_reference(Processor):
+    """A public name or a command in prose leads to its entry. A plain word, such as `score`, could be either."""
+
+    NOT_PROSE = r"(?s:```.*?```)|^#.*$|\[[^\]\n]*\][({]|\*\*`[^`]*`\*\*"
+
+    def begin(self) -> None:
+        self.here = Path(self.nb.path_).resolve()
+        self.entries = {name: page for name, page in reference_entries().items() if name != name.lower() or "_" in name}
+
+    def _linked(self, found: re.Match) -> str:
+        if command := re.fullmatch(r"procplan (\w+)", found[1] or ""):
+            page, anchor = NBS / "reference/commands.ipynb", f"procplan-{command[1]}"
+        elif found[1] in self.entries:
+            page, anchor = self.entries[found[1]], found[1]
+        else:
+            return found[0]
+        return f"[{found[0]}]({Path(os.path.relpath(page, self.here.parent)).as_posix()}#{anchor})"
+
+    def cell(self, cell) -> None:
+        if cell.cell_type == "markdown" and self.here != NBS / "index.ipynb":  # which is the README too
+            cell.source = re.sub(rf"{self.NOT_PROSE}|`([^`\n]+)`", self._linked, cell.source, flags=re.M)
+
+
+class add_download_link(Processor):
+    """Under the title of each page that runs, beside the link to Colab if there is one."""
+
+    def begin(self) -> None:
+        path = Path(self.nb.path_).resolve()
+        if runs(path):
+            name = name_of(path)
+            colab = [cell.source for cell in self.nb.cells if cell.get("id") == "colab-link"]
+            download = f'<a href="{"../" * name.count("/")}notebooks/{name}" download>Download this notebook</a>'
+            self.nb.cells = [cell for cell in self.nb.cells if cell.get("id") not in ("colab-link", "set-up")]
+            self.nb.cells.insert(1, mk_cell(f"::: run-it\n{' · '.join([*colab, download])}\n:::", "markdown"))
+
+
+def copy_notebooks(site: Path) -> None:
+    for path in filter(runs, NOTEBOOKS):
+        (copy := site / "notebooks" / name_of(path)).parent.mkdir(parents=True, exist_ok=True)
+        write(copy, to_run_anywhere(json.loads(path.read_bytes()), address()))
+
+
+if __name__ == "__main__":
+    copy_notebooks(ROOT / "_docs")
