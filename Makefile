@@ -5,13 +5,12 @@ READY := .venv/.ready
 # The GitHub workflow reads the version from here. A Quarto on the PATH is used only if it has that version.
 QUARTO_VERSION := 1.9.38
 QUARTO := $(if $(filter $(QUARTO_VERSION),$(shell quarto --version 2>/dev/null)),,.venv/quarto-$(QUARTO_VERSION))
-export PROCPLAN_REPOSITORY := $(shell sed -n 's/^repository *= *//p' settings.ini)
 export PATH := $(BIN):$(PATH)
 
 .PHONY: colab-test demo test lint export sync outputs docs site-test results bench dist hooks quarto-version
 
 demo: $(READY)  ## Train, score and plan; DATA=crosstask for the real thing
-	$(BIN)/procplan demo --data $(DATA)
+	@$(BIN)/procplan demo --data $(DATA)
 
 test: lint  ## Everything but the site: every notebook and test
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 -q --ignore tests/test_site.py
@@ -26,7 +25,7 @@ export: $(READY)  ## Write the package from the notebooks
 	$(BIN)/ruff format
 	$(BIN)/nbdev-export
 
-sync: $(READY)  ## Write the set-up cell, with the repository's address, into the tutorials and studies
+sync: $(READY)  ## Write the set-up cell, with the repository's address, and the Colab links into the notebooks
 	$(BIN)/python -m tools.notebooks sync
 
 outputs: export  ## Run notebooks and store their outputs; NB=nbs/1_core/data.ipynb for one
@@ -34,10 +33,12 @@ outputs: export  ## Run notebooks and store their outputs; NB=nbs/1_core/data.ip
 	$(BIN)/nbdev-clean
 
 # One worker: several Quarto processes share a Sass cache, and race to create its database.
+docs: export PYTHONPATH := $(CURDIR)
 docs: $(READY) $(QUARTO)  ## Render the site to _docs, and the README from nbs/index.ipynb
 	rm -rf _proc
 	$(IN_QUARTO) $(BIN)/nbdev-docs --n-workers 1
 	$(IN_QUARTO) $(BIN)/nbdev-readme
+	$(BIN)/python -m tools.site
 
 site-test: docs  ## Check the site's links, and its pages in Chromium
 	$(BIN)/pytest -q tests/test_site.py

@@ -1,19 +1,6 @@
--- nbdev writes "source" links as /blob/...; they get the repository's address, or go while there is none.
-local repository = (os.getenv("PROCPLAN_REPOSITORY") or ""):gsub("%.git$", "")
-
+-- The README's links lead into nbs/; on the site they lead to the pages.
 function Link(link)
-  -- nbdev also links a word such as `retrieval` to a study's experiment of that name, which the site doesn't show.
-  if link.target:find("study_[%w_]+%.html#") then return link.content end
-  -- The README's links lead into nbs/; on the site they lead to the pages.
-  local page = link.target:match("nbs/([%w_/]+)%.")
-  if page and not link.target:find("/blob/") then
-    link.target = page .. ".html"
-    return link
-  end
-  local path = link.target:match("^%.?(/blob/.*)")
-  if not path then return nil end
-  if repository == "" then return {} end
-  link.target = repository .. path
+  link.target = link.target:gsub("^nbs/(.*)%.ipynb", "%1.html")
   return link
 end
 
@@ -39,11 +26,3 @@ function Meta(meta)
   return meta
 end
 
--- nbdev spells each type in a signature with its module, which is `__main__` for the page's own.
-function CodeBlock(block)
-  if block.classes:includes("cell-code") or not block.text:match("^%s*def ") then return nil end
-  for _, module in ipairs({ "__main__", "collections%.abc", "typing", "pathlib", "procplan%.[%l_.]+" }) do
-    block.text = block.text:gsub(module .. "%.(%u)", "%1")
-  end
-  return block
-end

@@ -1,4 +1,4 @@
-"""The notebooks, the package and the site's sidebar are one tree, and imports point up it."""
+"""The notebooks and the package are one tree, and imports point up it."""
 
 import ast
 import json
@@ -11,7 +11,6 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 import networkx as nx
-import yaml
 
 from tools.notebooks import NOTEBOOKS, ROOT, name_of
 
@@ -49,17 +48,16 @@ def test_a_notebook_exports_the_module_of_its_own_path():
     assert list(exported) == list(exported.values()) and len(exported) == len(MODULES) - 2
 
 
-def test_each_section_of_the_sidebar_is_a_folder():
-    def pages(contents, folder):
-        own = [entry for entry in contents if isinstance(entry, str)]
-        own += [entry["href"] for entry in contents if isinstance(entry, dict) and "href" in entry]
-        [section_folder] = {Path(page).parent for page in own}
-        assert section_folder.parent == folder
-        inner = [entry["contents"] for entry in contents if isinstance(entry, dict) and "section" in entry]
-        return own + [page for section in inner for page in pages(section, section_folder)]
+def exported_cells(paths):
+    cells = ("".join(cell["source"]) for path in paths for cell in json.loads(path.read_bytes())["cells"])
+    return [source for source in cells if re.search(r"^#\| export[si]?$", source, re.M)]
 
-    sidebar = yaml.safe_load((ROOT / "_quarto.yml").read_bytes())["website"]["sidebar"]
-    assert sorted(pages(sidebar["contents"], Path())) == sorted(map(name_of, NOTEBOOKS))
+
+def test_the_methods_show_their_code_in_short_cells():
+    methods = exported_cells(path for path in NOTEBOOKS if "4_methods" in path.parts)
+    hidden = [source for source in methods if "#| exports" not in source or "#| hide" in source]
+    assert methods and sum(source.count("\n") for source in hidden) <= 200
+    assert sum(source.count("\n") + 1 >= 100 for source in exported_cells(NOTEBOOKS)) <= 2
 
 
 def test_links_between_notebooks_lead_somewhere():

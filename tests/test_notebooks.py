@@ -15,9 +15,23 @@ import pytest
 from tools.notebooks import NOTEBOOKS, SET_UP, address, execute, name_of, needs_a_gpu, runs, with_repository
 
 
+def figures_in(outputs):
+    return [
+        "".join(o["data"][kind])
+        for o in outputs
+        for kind in ("text/markdown", "text/html")
+        if kind in o.get("data", {})
+    ]
+
+
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
-def test_runs(path):
-    execute(path, tutorial_runs=2)  # on Colab, a notebook is run again from the top after each disconnect
+def test_runs_and_shows_the_stored_results(path):
+    # On Colab, a notebook that trains is run again from the top after each disconnect.
+    fresh = execute(path, tutorial_runs=2 if "runs/" in path.read_text(encoding="utf-8") else 1)
+    for cell, outputs in zip(json.loads(path.read_bytes())["cells"], fresh, strict=True):
+        source = "".join(cell["source"])
+        if re.search(r"^show\(|^#\| echo: false", source, re.M) and "#| exec_doc" not in source:
+            assert figures_in(cell.get("outputs", [])) == figures_in(outputs), "run `make outputs`"
 
 
 def notebook_of(code, folder):

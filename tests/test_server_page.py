@@ -73,6 +73,29 @@ def test_the_page_in_a_browser(address, page, tmp_path):
     assert page.title() == "procplan" and not faults
 
 
+def test_what_the_plan_form_shows(address, page, tmp_path):
+    page.goto(address)
+    page.wait_for_selector("#follow")
+    output = page.locator("#plan output")
+    held = []
+    page.route("**/plan", lambda route: held.append(route))
+    page.dblclick("#plan button")
+    expect(output).to_have_text("Working…")
+    page.wait_for_timeout(200)
+    [request] = held
+    request.fulfill(json={"plans": [{"task": "tea", "steps": ["boil", "drink"], "probability": 0.002}]})
+    expect(output.locator("h3")).to_have_text("tea")  # and not "0%"
+
+    page.select_option("#task", "tea")
+    expect(output).to_be_empty()
+
+    page.unroute("**/plan")
+    (tmp_path / "notes.jpg").write_text("no picture")
+    page.set_input_files("#start-photo", tmp_path / "notes.jpg")
+    page.click("#plan button")
+    expect(output).to_contain_text("notes.jpg: ")
+
+
 def film(path, steps, codec):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=5, width=96, height=64, pix_fmt="yuv420p")

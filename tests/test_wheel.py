@@ -21,11 +21,14 @@ def test_the_wheel_runs_the_demo(tmp_path):
 
     empty.mkdir()
     offline = os.environ | {"PYTHONPATH": str(installed), "HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hub")}
-    where, demo = (
-        subprocess.run(command, cwd=empty, env=offline, check=True, capture_output=True, text=True).stdout
+    where, study, demo = (
+        subprocess.run(command, cwd=empty, env=offline, check=True, capture_output=True, text=True)
         for command in (
             [sys.executable, "-c", "import procplan; print(procplan.__file__)"],
+            [sys.executable, "-c", "from procplan.experiments.studies import stored; print(len(stored('results')))"],
             [installed / "bin/procplan", "demo"],
         )
     )
-    assert where.startswith(str(installed)) and demo.count("→") == 12 and "Try next" in demo
+    assert where.stdout.startswith(str(installed)) and int(study.stdout) > 100
+    assert demo.stdout.count("→") == 12 and "Try next" in demo.stdout
+    assert not demo.stderr and len(demo.stdout.splitlines()) < 25

@@ -19,6 +19,7 @@ from IPython.display import Markdown
 import procplan
 from procplan.core.endpoints import OPEN
 from procplan.core.models import Model
+from procplan.foundations.errors import LIMITS
 from procplan.foundations.registry import METHODS
 from procplan.front_ends.cli import build_parser
 
@@ -77,6 +78,9 @@ def _arguments(function: Any) -> list[Described]:
         if name not in ("self", "cls"):
             stars = {parameter.VAR_POSITIONAL: "*", parameter.VAR_KEYWORD: "**"}.get(parameter.kind, "")
             default = None if parameter.default is parameter.empty else _value(parameter.default)
+            if name not in nodes:  # a planner lists the constraints of a query as its own arguments
+                arguments.append(_attribute(procplan.Query, name)._replace(default=default))
+                continue
             about = _comment(lines, nodes[name]) if nodes[name].lineno > node.lineno else ""
             arguments.append(Described(stars + name, _spelled(nodes[name].annotation), default, about))
     return arguments
@@ -125,7 +129,8 @@ def _signature(name: str, function: Any) -> str:
 def _heading(name: str, thing: Any, *code: str) -> Iterator[str]:
     if not thing.__doc__ or thing.__doc__.startswith(f"{name}("):  # which a dataclass makes up
         raise ValueError(f"{name} has no docstring.")
-    yield f"## {name} {{#{name}}}"
+    title = name.replace("__", r"\_\_")
+    yield f"## {title} {{#{name}}}"
     yield inspect.cleandoc(thing.__doc__)
     if any(code):
         yield "```python\n" + "\n".join(filter(None, code)) + "\n```"
@@ -212,7 +217,13 @@ def commands() -> Markdown:
                 links.append(f"[{group.title}](#flags-for-{group.title.replace(' ', '-')})")
             else:
                 flags += own
+        flags.sort(key=lambda flag: flag.name in ("--json", "--overwrite"))  # what is particular to it comes first
         parts += [_bullets(name, flags), f"It also takes the flags for {', '.join(links)}." if links else ""]
     for title, flags in shared.items():
         parts += [f"## Flags for {title}", _bullets(title, flags)]
     return page(*filter(None, parts))
+
+
+def limits() -> Markdown:
+    lines = [f"| {what} | {most:,} |" for what, most in LIMITS.items()]
+    return Markdown("\n".join(["| the | is at most |", "|---|---:|", *lines]))

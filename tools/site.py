@@ -11,6 +11,7 @@ from pathlib import Path
 
 from execnb.shell import CaptureShell
 from fastcore.nbio import mk_cell
+from IPython.display import Markdown
 from nbdev.process import Processor
 
 from tools.notebooks import NOTEBOOKS, ROOT, address, name_of, runs, to_run_anywhere, write
@@ -59,6 +60,20 @@ def reference_entries() -> dict[str, Path]:
     return {
         name: page for page in pages for name in re.findall(r'entry\(\\"(?:[\w.]+:)?(\w+)', page.read_text("utf-8"))
     }
+
+
+def contents() -> Markdown:
+    """The reference's pages, each with its names."""
+    from tools.reference import command_parsers
+
+    links = {NBS / "reference/commands.ipynb": [f"`procplan {name}`" for name in command_parsers()]}
+    for name, page in reference_entries().items():
+        links.setdefault(page, []).append(f"[`{name}`]({page.name}#{name})")
+    lines = ["| page | has |", "|---|---|"]
+    for page, names in links.items():
+        title = json.loads(page.read_bytes())["cells"][0]["source"][0].strip("# \n")
+        lines.append(f"| [{title}]({page.name}) | {', '.join(names)} |")
+    return Markdown("\n".join(lines))
 
 
 class link_to_reference(Processor):

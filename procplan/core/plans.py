@@ -127,7 +127,7 @@ class Plans(list[Plan]):
 
     query: ResolvedQuery | None = None  # as it was understood
     distribution: Distribution | None = None  # a batch lets go of these, since each can be large
-    is_exact = True
+    is_exact = True  # false if the probabilities are among some listed plans, and not among all
     end_probability: float | None = None
     no_real_plan: str | None = None
     unrecognised: Sequence[str] = ()  # "start" or "goal", where the observation is like no known step

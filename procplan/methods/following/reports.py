@@ -22,6 +22,8 @@ def _clock(time: float) -> str:
 
 @dataclass(frozen=True)
 class Event:
+    "Something that a follower has just become sure of. Each is told once."
+
     kind: Literal["began", "finished", "mistake", "withdrawn", "unfamiliar", "complete"]  # what is new
     time: float  # in seconds, at which it became clear
     step: Step | None = None  # that it is about

@@ -118,7 +118,10 @@ class StepGroups:
         known = self.tasks[task]
         return tuple(known.step_of[text] if text in known.step_of else known.likeliest(text) for text in sentences)
 
-    def apply(self, corpus: Corpus) -> Corpus:
+    def apply(
+        self,
+        corpus: Corpus,  # Whose steps are sentences
+    ) -> Corpus:
         "The corpus in steps. Its procedures keep their sentences too, so their videos and features are still found."
 
         def in_steps(p: Procedure) -> Procedure:

@@ -59,7 +59,11 @@ class CaptionPlanner(NamedPair):
     config: CaptionPlannerConfig
     perceiver: Captioner
 
-    def __init__(self, preset: str | None = None, **settings: object) -> None:
+    def __init__(
+        self,
+        preset: str | None = None,  # "paper" for the paper's settings, which train on captions
+        **settings: object,  # Any setting of the pair, of the captioner or of the language model
+    ) -> None:
         if preset == "paper":
             settings.setdefault("train_on_captions", True)
         super().__init__(preset, **settings)

@@ -27,6 +27,8 @@ Kind = Literal["order", "skipped", "repeated", "branch", "undoing", "unknown", "
 
 @dataclass(frozen=True)
 class Mistake:
+    "One slip, with its evidence and its remedy."
+
     kind: Kind  # order, skipped, repeated, branch, undoing or unknown; in following, short too
     step: Step  # that is at fault
     index: int | None  # in the performance, from 0; a skipped step has none
@@ -50,8 +52,8 @@ class Mistakes(list[Mistake]):
         super().__init__(mistakes)
         self.task = task
         self.steps = tuple(steps)  # as the graph spells them
-        self.corrections: list[Correction] = []
-        self.notes: list[str] = []
+        self.corrections: list[Correction] = []  # each `step` that puts a mistake right, and which it `mends`
+        self.notes: list[str] = []  # what was assumed, such as the task
         self.is_judged = True  # false if there are too few recordings to raise any alarm
 
     def to_dict(self) -> Record:

@@ -109,7 +109,7 @@ class TaskGraph(CountingPlanner):
     def learn(self, corpus: Corpus) -> None:
         super().learn(corpus)
         is_whole = corpus.protocol.split == "video" or corpus.part == "all"
-        self.prerequisites = Prerequisites().fit(corpus) if is_whole else Prerequisites()
+        self.prerequisites = Prerequisites().fit(corpus) if is_whole else Prerequisites()  # each task's learned graph
         self._whole_videos = corpus if is_whole and corpus.observations.has_timelines else None
         self._reader = None
 
