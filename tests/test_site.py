@@ -1,14 +1,22 @@
 """The rendered site; `make site-test` builds it first."""
 
+import json
 import re
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from itertools import groupby
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
+from playwright.sync_api import expect
 
+import procplan
 from procplan import TaskGraph, load_corpus
 from procplan.scoring.result_files import read_rows
-from tools.notebooks import NOTEBOOKS, ROOT
+from tools.notebooks import NOTEBOOKS, ROOT, name_of, runs
+from tools.reference import command_parsers
 
 SITE = ROOT / "_docs"
 pytestmark = pytest.mark.skipif(not SITE.is_dir(), reason="run `make docs` first")
