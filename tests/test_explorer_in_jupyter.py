@@ -17,6 +17,7 @@ from playwright.sync_api import expect
 
 from procplan.learning.miniatures import miniature_encoder
 
+WIDGET = ".jp-OutputArea-output > .widget-vbox"
 CELL = """
 from procplan import TaskGraph, evaluate, load_corpus
 from procplan.front_ends.explorer import ErrorBrowser, Explorer
@@ -64,7 +65,7 @@ def upload(page, end, path):
 
 
 def plans_on(page):
-    return page.locator(".jp-OutputArea-child").first.locator("tbody tr")
+    return page.locator(WIDGET).first.locator("tbody tr")
 
 
 def marks_are_taken_back_singly(page):
@@ -89,7 +90,7 @@ def uploads_are_never_lost(page, folder):
     upload(page, "Goal", folder / "drink.JPG")
     best = plans_on(page).first
     expect(best).to_contain_text("boil → steep → pour → drink")
-    pictures = page.locator(".jp-OutputArea-child").first.locator("img.widget-image:visible")
+    pictures = page.locator(WIDGET).first.locator("img.widget-image:visible")
     expect(pictures).to_have_count(4)  # two thumbnails, the heat map and the graph
 
     page.get_by_label("Task", exact=True).first.select_option(label="tisane")
@@ -111,7 +112,7 @@ def a_wrong_file_gets_no_plan(page, folder):
 
 
 def errors_are_paged(page):
-    browser = page.locator(".jp-OutputArea-child").nth(1)
+    browser = page.locator(WIDGET).nth(1)
     expect(browser.get_by_text(re.compile(r"^of \d\d+$"))).to_be_visible()
     number = browser.get_by_label("Page")
     number.fill("2")
@@ -122,12 +123,12 @@ def errors_are_paged(page):
 
 
 def the_scrubber_moves(page):
-    scrubber = page.locator(".jp-OutputArea-child").nth(2)
+    scrubber = page.locator(WIDGET).nth(2)
     words = scrubber.locator(".widget-html-content")
-    expect(words).not_to_contain_text("0:18")
+    expect(words).to_contain_text(re.compile("^boil"))
     scrubber.locator(".widget-readout").fill("18")
     scrubber.locator(".widget-readout").press("Enter")
-    expect(words).to_contain_text("0:18")
+    expect(words).to_contain_text(re.compile("^drink.*the end"))
 
 
 def test_the_widgets(page, lab, tmp_path):
