@@ -8,7 +8,8 @@ format:
     theme: [cosmo, theme.scss]
     css: styles.css
     toc: true
-    grid: {sidebar-width: 260px, body-width: 1060px, margin-width: 190px}
+    code-overflow: wrap
+    grid: {sidebar-width: 250px, body-width: 1060px, margin-width: 160px, gutter-width: 1em}
     filters: [nbdev-filter.lua]
     # Needs no script from elsewhere.
     html-math-method: mathml

@@ -6,7 +6,7 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import groupby
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
@@ -111,8 +111,8 @@ def entries(pages):
 def names_in_the_tutorials():
     for path in ROOT.glob("nbs/tutorials/*.ipynb"):
         code = "\n".join("".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"] if runs(path))
-        for names in re.findall(r"^from procplan\S* import (.*)", code, re.M):
-            yield from names.split(", ")
+        for names in re.findall(r"^from procplan\S* import (\([^)]*|.*)", code, re.M):
+            yield from re.findall(r"\w+", names)
 
 
 def test_every_public_name_has_an_entry(entries):
@@ -133,7 +133,7 @@ def test_search_puts_each_entry_first(entries, page, served):
         expect(page.locator(".search-result-link")).to_have_count(0)
         page.fill(".aa-Input", name)
         first = page.locator(".search-result-link").first.get_attribute("href")
-        if urlsplit(first).fragment != anchor:
+        if anchor not in (urlsplit(first).fragment, *parse_qs(urlsplit(first).query).get("entry", ())):
             behind[name] = first
     assert not behind
 

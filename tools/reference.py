@@ -122,7 +122,10 @@ def _signature(name: str, function: Any) -> str:
             word = str(parameter.replace(annotation=parameter.empty, default=parameter.empty))
             words.append(word if parameter.default is parameter.empty else f"{word}={_value(parameter.default)}")
     returns = _spelled(_parsed(function)[0].returns) if not inspect.isclass(function) else ""
-    call = f"{name}({', '.join(words)})" + (f" -> {returns}" if returns not in ("", "None") else "")
+    is_type_variable = returns.startswith("_")
+    call = f"{name}({', '.join(words)})" + (
+        f" -> {returns}" if returns not in ("", "None") and not is_type_variable else ""
+    )
     return textwrap.fill(call, LONGEST_LINE, subsequent_indent="    ", break_on_hyphens=False)
 
 

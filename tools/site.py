@@ -1,6 +1,6 @@
 """What the site does to each notebook before Quarto renders it. pyproject.toml names these as nbdev's `doc_procs`.
 
-python -m tools.site    # after rendering: a copy of each notebook, for its download link
+python -m tools.site    # after rendering: the notebooks to download, and the reference's place in a search
 """
 
 import ast
@@ -118,5 +118,16 @@ def copy_notebooks(site: Path) -> None:
         write(copy, to_run_anywhere(json.loads(path.read_bytes()), address()))
 
 
+def put_entries_first(index: Path) -> None:
+    """Quarto's search favours titles, and groups its results by page. So each entry is indexed as a page of its own."""
+    items = json.loads(index.read_bytes())
+    for item in items:
+        page, _, anchor = item["objectID"].partition("#")
+        if page.startswith("reference/") and anchor:
+            item.update(title=item["section"], href=f"{page}?entry={anchor}#{anchor}")
+    index.write_text(json.dumps(items), encoding="utf-8")
+
+
 if __name__ == "__main__":
     copy_notebooks(ROOT / "_docs")
+    put_entries_first(ROOT / "_docs/search.json")
