@@ -108,7 +108,7 @@ def check_same_run(folder: Path, record: Record, resume: bool = False) -> None:
         if changed in ([], ["arguments"]) or (changed == ["data"] and "arguments" in earlier["run"]):
             return
         named = ", ".join(dict.fromkeys("data" if name == "arguments" else name for name in changed))
-        raise taken(folder, f"holds a model that was trained with another {named}")
+        raise taken(folder, f"holds a model whose training differed in its {named}")
     is_loaded_copy = "run" not in record and earlier.get("videos") == record["videos"]
     if not is_loaded_copy:
         raise taken(folder, "holds another model")

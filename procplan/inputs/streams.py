@@ -143,7 +143,7 @@ def _text_rows(path: Path, width: int, rate: float) -> Iterator[TimedRow]:
 class Feed:
     "A video that is seen once, as it comes."
 
-    source: int | Path  # a camera's number; or a pipe, a file, or `-` for standard input
+    source: int | str | Path  # a camera's number; or a pipe, a file, or `-` for standard input
     is_live: bool = True  # whether to drop frames rather than fall behind
 
 
@@ -172,7 +172,7 @@ def _feed_rows(feed: Feed, encoder: "Encoder") -> Iterator[TimedRow]:
 
     _ = encoder.width  # the first row takes longest, so it is made before the frames begin to come
     interval = 1 / (encoder.rate * encoder.frames)
-    source = feed.source
+    source = feed.source if isinstance(feed.source, int) else Path(feed.source).expanduser()
     frames = camera_frames(source, interval) if isinstance(source, int) else frames_every(source, interval)
     shots = at_rate(zip(*[frames] * encoder.frames, strict=False), encoder.rate)
     for time, shot in keeping_up(shots) if feed.is_live else shots:

@@ -96,10 +96,11 @@ def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
 
 
 def read_predictions(
-    path: Path,  # Each line has `predicted`, `true` and optionally `video`
+    path: str | Path,  # Each line has `predicted`, `true` and optionally `video`
     as_written: bool = False,  # Give each step its first spelling in the file, and not its name's key
 ) -> list[Prediction]:
     "The predictions in a JSON Lines or JSON file."
+    path = Path(path).expanduser()
     records = [(where, as_record(value, where)) for where, value in json_values(path)]
     located = [(where, _prediction(record, where)) for where, record in records]
     if not located:

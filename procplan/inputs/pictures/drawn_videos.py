@@ -37,9 +37,10 @@ def drawn_picture(step: str, seed: int | Sequence[int] = 0) -> Image.Image:
 
 
 def write_drawn_videos(
-    folder: Path,  # It is made if need be
+    folder: str | Path,  # It is made if need be
 ) -> Path:
     "Fill `folder` with six videos, their `steps.csv`, `before.jpg` and `after.jpg`, unless it has that table."
+    folder = Path(folder).expanduser()
     table = folder / "steps.csv"
     if table.exists():
         return folder

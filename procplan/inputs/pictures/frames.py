@@ -102,19 +102,20 @@ def frames_every(path: Path, interval: float) -> Iterator[Image.Image]:
 
 
 def every_second(
-    path: Path,  # A video file
+    path: str | Path,  # A video file
 ) -> Iterator[Image.Image]:
     "The frames at 0, 1, 2... seconds, in one pass."
-    return frames_every(path, 1)
+    return frames_every(Path(path).expanduser(), 1)
 
 # %% ../../../nbs/2_inputs/pictures/frames.ipynb #36b944b7
 def write_video(
-    path: Path,  # Its extension names the container
+    path: str | Path,  # Its extension names the container
     frames: Iterable[tuple[float, np.ndarray]],  # Each RGB frame with the time that it begins
     rotation: int = 0,  # Degrees anticlockwise that a player should turn it
 ) -> Path:
     "Write frames as MPEG-4, at any spacing."
     av = require("av", "av")
+    path = Path(path).expanduser()
     tick = Fraction(1, 100)
     with av.open(str(path), "w", options={"movflags": "faststart"}) as container:
         stream = container.add_stream("mpeg4", rate=100, options={"g": "12"})

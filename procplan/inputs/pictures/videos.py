@@ -121,8 +121,8 @@ class VideoFolder(Pixels):
 
 # %% ../../../nbs/2_inputs/pictures/videos.ipynb #ee682209
 def extract_features(
-    videos: Path,  # A video, or a folder of them
-    out: Path,  # The folder for the features
+    videos: str | Path,  # A video, or a folder of them
+    out: str | Path,  # The folder for the features
     encoder: str = IMAGE_MODEL,  # A model on Hugging Face, its folder, or "fast"
     rate: float = 1,  # Rows a second
     overwrite: bool = False,  # Replace the features of another video, encoder or rate
