@@ -78,7 +78,7 @@ def test_a_saved_model_gives_the_answers_that_it_gave(folder, monkeypatch):
     found = record_release.answers(load_planner(folder), folder.name)
     assert [steps for steps, _ in found] == [steps for steps, _ in expected]
     # 0.2.0 left a share of the probability with the plans that a graph forbids.
-    scale = found[0][1] / expected[0][1] if folder.name == "constrained" else 1
+    scale = found[0][1] / expected[0][1] if folder.match("0.2.0/constrained") else 1
     assert [chance or 0 for _, chance in found] == pytest.approx(
         [scale * (chance or 0) for _, chance in expected], rel=1e-3
     )
@@ -104,8 +104,9 @@ def test_a_saved_model_of_text_still_plans(name):
     assert planner.plan("boil", "drink", horizon=4)[0].steps == ("boil", "pour", "steep", "drink")
 
 
-def test_a_saved_model_of_free_text_still_groups_a_query():
-    planner = load_planner(HERE / "formats/0.2.0/free-text")
+@pytest.mark.parametrize("folder", sorted(HERE.glob("formats/*/free-text")), ids=lambda folder: folder.parent.name)
+def test_a_saved_model_of_free_text_still_groups_a_query(folder):
+    planner = load_planner(folder)
     [plan] = planner.plan("boil a little water", "drink the tea", horizon=3)
     assert "pour" in plan.steps[1] and len(planner.vocabulary.steps) == 3
 
@@ -121,4 +122,4 @@ def test_a_run_that_the_release_began_ends_as_it_would_have(tmp_path, caplog):
 
 
 def test_the_records_are_there():
-    assert RELEASES and len(ANSWERS) >= 12 + 21
+    assert len(RELEASES) >= 2 and len(ANSWERS) >= 12 + 21 + 21

@@ -27,10 +27,10 @@ SET_UP = """\
 #| code-summary: Set-up
 # Set-up. If procplan isn't installed, this installs it: from a checkout beside this notebook, from its wheel or a zip
 # of its repository, or from REPOSITORY. On Colab it asks you to upload one of those if it finds none.
-import subprocess
 import sys
 from importlib import invalidate_caches, metadata
 from pathlib import Path
+from subprocess import run as run_process
 from zipfile import ZipFile
 
 REPOSITORY = "{repository}"  # a git address, if there is one
@@ -44,7 +44,7 @@ if colab and USE_DRIVE:
 
 
 def run_program(*command):
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = run_process(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
 
 

@@ -1,6 +1,6 @@
 """Record what a release promises: its documented interface, and a model of every method as it saves them.
 
-Run it with that release's package first on the path. `NAMES` lists the Python names that its user docs show,
+Run it with that release's package first on the path. `NAMES` lists the Python names that its reference has,
 as `module:name`; without it, those of the earlier releases are recorded again.
 
     python tools/record_release.py interface tests/releases/0.2.0.json [NAMES]
@@ -13,6 +13,7 @@ import inspect
 import io
 import json
 import os
+import re
 import shutil
 import sys
 from contextlib import redirect_stdout
@@ -53,7 +54,7 @@ def look_up(place: str) -> object:
     owner = reduce(getattr, owners, importlib.import_module(module))
     if inspect.isclass(owner) and not hasattr(owner, last):
         is_declared = any(last in inspect.get_annotations(base) for base in owner.__mro__)
-        if is_declared or f"self.{last} = " in inspect.getsource(owner):
+        if is_declared or re.search(rf"self\.{last}(:.*)? = ", inspect.getsource(owner)):
             return None
     return getattr(owner, last)
 
