@@ -70,19 +70,23 @@ def _value(value: object) -> str:
     return f'"{value}"' if isinstance(value, str) else repr(value)
 
 
+def _given(function: Any) -> list[inspect.Parameter]:
+    """The parameters that a caller gives. A class method comes without its `cls` already."""
+    return [parameter for parameter in inspect.signature(function).parameters.values() if parameter.name != "self"]
+
+
 def _arguments(function: Any) -> list[Described]:
     node, lines = _parsed(function)
     nodes = {argument.arg: argument for argument in ast.walk(node.args) if isinstance(argument, ast.arg)}
     arguments = []
-    for name, parameter in inspect.signature(function).parameters.items():
-        if name not in ("self", "cls"):
-            stars = {parameter.VAR_POSITIONAL: "*", parameter.VAR_KEYWORD: "**"}.get(parameter.kind, "")
-            default = None if parameter.default is parameter.empty else _value(parameter.default)
-            if name not in nodes:  # a planner lists the constraints of a query as its own arguments
-                arguments.append(_attribute(procplan.Query, name)._replace(default=default))
-                continue
-            about = _comment(lines, nodes[name]) if nodes[name].lineno > node.lineno else ""
-            arguments.append(Described(stars + name, _spelled(nodes[name].annotation), default, about))
+    for parameter in _given(function):
+        stars = {parameter.VAR_POSITIONAL: "*", parameter.VAR_KEYWORD: "**"}.get(parameter.kind, "")
+        default = None if parameter.default is parameter.empty else _value(parameter.default)
+        if own := nodes.get(parameter.name):
+            about = _comment(lines, own) if own.lineno > node.lineno else ""
+            arguments.append(Described(stars + parameter.name, _spelled(own.annotation), default, about))
+        else:  # a planner lists the constraints of a query as its own arguments
+            arguments.append(_attribute(procplan.Query, parameter.name)._replace(default=default))
     return arguments
 
 
@@ -115,12 +119,11 @@ def _fields(cls: type) -> list[Described]:
 
 def _signature(name: str, function: Any) -> str:
     words = []
-    for parameter in inspect.signature(function).parameters.values():
+    for parameter in _given(function):
         if parameter.kind is parameter.KEYWORD_ONLY and not any(word.startswith("*") for word in words):
             words.append("*")
-        if parameter.name not in ("self", "cls"):
-            word = str(parameter.replace(annotation=parameter.empty, default=parameter.empty))
-            words.append(word if parameter.default is parameter.empty else f"{word}={_value(parameter.default)}")
+        word = str(parameter.replace(annotation=parameter.empty, default=parameter.empty))
+        words.append(word if parameter.default is parameter.empty else f"{word}={_value(parameter.default)}")
     returns = _spelled(_parsed(function)[0].returns) if not inspect.isclass(function) else ""
     is_type_variable = returns.startswith("_")
     call = f"{name}({', '.join(words)})" + (
