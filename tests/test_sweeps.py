@@ -15,7 +15,7 @@ from tools.notebooks import ROOT
 def plugin(tmp_path):
     """The tutorial's network, in a file."""
     cells = [
-        "".join(cell["source"]) for cell in json.loads((ROOT / "nbs/tutorials/own_method.ipynb").read_bytes())["cells"]
+        "".join(cell["source"]) for cell in json.loads((ROOT / "nbs/tutorials/own_network.ipynb").read_bytes())["cells"]
     ]
     [at] = [at for at, cell in enumerate(cells) if "class MLP" in cell]
     source = "\n".join(cells[at - 1 : at + 1])  # with its imports
