@@ -19,7 +19,7 @@ def plugin(tmp_path):
     ]
     [at] = [at for at, cell in enumerate(cells) if "class MLP" in cell]
     source = "\n".join(cells[at - 1 : at + 1])  # with its imports
-    (path := tmp_path / "mlp.py").write_text(f"from procplan import register\n{source}\n")
+    (path := tmp_path / "mlp.py").write_text(f"{source}\n")
     return path
 
 
