@@ -26,8 +26,7 @@ def figures_in(outputs):
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=name_of)
 def test_runs_and_shows_the_stored_results(path):
-    # On Colab, a notebook that trains is run again from the top after each disconnect.
-    fresh = execute(path, tutorial_runs=2 if "runs/" in path.read_text(encoding="utf-8") else 1)
+    fresh = execute(path, tutorial_runs=2)  # on Colab, a notebook is run again from the top after each disconnect
     for cell, outputs in zip(json.loads(path.read_bytes())["cells"], fresh, strict=True):
         source = "".join(cell["source"])
         if re.search(r"^show\(|^#\| echo: false", source, re.M) and "#| exec_doc" not in source:

@@ -6,7 +6,7 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from itertools import groupby
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
 import pytest
 from bs4 import BeautifulSoup
@@ -15,8 +15,8 @@ from playwright.sync_api import expect
 import procplan
 from procplan import TaskGraph, load_corpus
 from procplan.scoring.result_files import read_rows
-from tools.notebooks import NOTEBOOKS, ROOT, name_of, runs
-from tools.reference import command_parsers
+from tools.notebooks import NOTEBOOKS, ROOT, is_tutorial, name_of, runs
+from tools.record_release import command_parsers
 
 SITE = ROOT / "_docs"
 pytestmark = pytest.mark.skipif(not SITE.is_dir(), reason="run `make docs` first")
@@ -109,8 +109,8 @@ def entries(pages):
 
 
 def names_in_the_tutorials():
-    for path in ROOT.glob("nbs/tutorials/*.ipynb"):
-        code = "\n".join("".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"] if runs(path))
+    for path in filter(is_tutorial, NOTEBOOKS):
+        code = "\n".join("".join(cell["source"]) for cell in json.loads(path.read_bytes())["cells"])
         for names in re.findall(r"^from procplan\S* import (\([^)]*|.*)", code, re.M):
             yield from re.findall(r"\w+", names)
 
@@ -133,7 +133,7 @@ def test_search_puts_each_entry_first(entries, page, served):
         expect(page.locator(".search-result-link")).to_have_count(0)
         page.fill(".aa-Input", name)
         first = page.locator(".search-result-link").first.get_attribute("href")
-        if anchor not in (urlsplit(first).fragment, *parse_qs(urlsplit(first).query).get("entry", ())):
+        if urlsplit(first).fragment != anchor:
             behind[name] = first
     assert not behind
 

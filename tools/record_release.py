@@ -16,6 +16,7 @@ import os
 import re
 import shutil
 import sys
+from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import replace
 from functools import reduce
@@ -30,7 +31,11 @@ from procplan.front_ends.cli import build_parser, main
 PLAIN = (type(None), bool, int, float, str, tuple)
 
 
-def parameters(function: object) -> list[str] | None:
+def _recorded(default: object) -> str:
+    return repr(default) if isinstance(default, PLAIN) else "..."
+
+
+def parameters(function: object, spell: Callable[[object], str] = _recorded) -> list[str] | None:
     """Each parameter as `name`, `name=default`, `*name` or `**name`, with a `*` before those that must be named."""
     try:
         signature = inspect.signature(function)
@@ -42,7 +47,7 @@ def parameters(function: object) -> list[str] | None:
             words.append("*")
         word = {parameter.VAR_POSITIONAL: "*", parameter.VAR_KEYWORD: "**"}.get(parameter.kind, "") + parameter.name
         if parameter.default is not parameter.empty:
-            word += f"={parameter.default!r}" if isinstance(parameter.default, PLAIN) else "=..."
+            word += f"={spell(parameter.default)}"
         words.append(word)
     return words
 
@@ -59,12 +64,16 @@ def look_up(place: str) -> object:
     return getattr(owner, last)
 
 
+def command_parsers() -> dict[str, argparse.ArgumentParser]:
+    [commands] = [action for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction)]
+    return commands.choices
+
+
 def flags() -> dict[str, list[str]]:
     """Every command's flags and arguments, with their choices."""
-    [commands] = [action for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction)]
     return {
         f"{command} {name}": list(action.choices or ())
-        for command, parser in commands.choices.items()
+        for command, parser in command_parsers().items()
         for action in parser._actions
         for name in action.option_strings or [action.dest]
     }

@@ -21,7 +21,7 @@ from procplan.core.endpoints import OPEN
 from procplan.core.models import Model
 from procplan.foundations.errors import LIMITS
 from procplan.foundations.registry import METHODS
-from procplan.front_ends.cli import build_parser
+from tools.record_release import command_parsers, parameters
 
 LONGEST_LINE = 90
 SHARED = ("data", "protocol")  # groups of flags, which are listed once
@@ -70,18 +70,19 @@ def _value(value: object) -> str:
     return f'"{value}"' if isinstance(value, str) else repr(value)
 
 
-def _given(function: Any) -> list[inspect.Parameter]:
-    """The parameters that a caller gives. A class method comes without its `cls` already."""
-    return [parameter for parameter in inspect.signature(function).parameters.values() if parameter.name != "self"]
+def _default(parameter: inspect.Parameter) -> str | None:
+    return None if parameter.default is parameter.empty else _value(parameter.default)
 
 
 def _arguments(function: Any) -> list[Described]:
     node, lines = _parsed(function)
     nodes = {argument.arg: argument for argument in ast.walk(node.args) if isinstance(argument, ast.arg)}
     arguments = []
-    for parameter in _given(function):
+    for parameter in inspect.signature(function).parameters.values():
+        if parameter.name == "self":
+            continue
         stars = {parameter.VAR_POSITIONAL: "*", parameter.VAR_KEYWORD: "**"}.get(parameter.kind, "")
-        default = None if parameter.default is parameter.empty else _value(parameter.default)
+        default = _default(parameter)
         if own := nodes.get(parameter.name):
             about = _comment(lines, own) if own.lineno > node.lineno else ""
             arguments.append(Described(stars + parameter.name, _spelled(own.annotation), default, about))
@@ -111,19 +112,12 @@ def _fields(cls: type) -> list[Described]:
         field = _attribute(cls, name)
         if get_origin(parameter.annotation) is Literal:
             field = field._replace(type=" | ".join(map(_value, get_args(parameter.annotation))))
-        fields.append(
-            field._replace(default=None if parameter.default is parameter.empty else _value(parameter.default))
-        )
+        fields.append(field._replace(default=_default(parameter)))
     return fields
 
 
 def _signature(name: str, function: Any) -> str:
-    words = []
-    for parameter in _given(function):
-        if parameter.kind is parameter.KEYWORD_ONLY and not any(word.startswith("*") for word in words):
-            words.append("*")
-        word = str(parameter.replace(annotation=parameter.empty, default=parameter.empty))
-        words.append(word if parameter.default is parameter.empty else f"{word}={_value(parameter.default)}")
+    words = [word for word in parameters(function, spell=_value) if word != "self"]
     returns = _spelled(_parsed(function)[0].returns) if not inspect.isclass(function) else ""
     is_type_variable = returns.startswith("_")
     call = f"{name}({', '.join(words)})" + (
@@ -191,11 +185,6 @@ def entry(place: str, members: str = "", is_imported: bool = True) -> str:
 
 def page(*entries: str) -> Markdown:
     return Markdown("\n\n".join(entries))
-
-
-def command_parsers() -> dict[str, argparse.ArgumentParser]:
-    [commands] = [action for action in build_parser()._actions if isinstance(action, argparse._SubParsersAction)]
-    return commands.choices
 
 
 def _flag(action: argparse.Action, parser: argparse.ArgumentParser) -> Described:

@@ -7,6 +7,7 @@ import ast
 import json
 import os
 import re
+from functools import cache
 from pathlib import Path
 
 from execnb.shell import CaptureShell
@@ -15,6 +16,7 @@ from IPython.display import Markdown
 from nbdev.process import Processor
 
 from tools.notebooks import NOTEBOOKS, ROOT, address, name_of, runs, to_run_anywhere, write
+from tools.record_release import command_parsers
 
 NBS = ROOT / "nbs"
 
@@ -54,6 +56,7 @@ class fold_imports(Processor):
             cell.source = f"#| classes: exported\n{cell.source}"
 
 
+@cache
 def reference_entries() -> dict[str, Path]:
     """The page of each name that has an entry."""
     pages = sorted(NBS.glob("reference/*.ipynb"))
@@ -64,8 +67,6 @@ def reference_entries() -> dict[str, Path]:
 
 def contents() -> Markdown:
     """The reference's pages, each with its names."""
-    from tools.reference import command_parsers
-
     links = {NBS / "reference/commands.ipynb": [f"`procplan {name}`" for name in command_parsers()]}
     for name, page in reference_entries().items():
         links.setdefault(page, []).append(f"[`{name}`]({page.name}#{name})")

@@ -172,8 +172,10 @@ def _feed_rows(feed: Feed, encoder: "Encoder") -> Iterator[TimedRow]:
 
     _ = encoder.width  # the first row takes longest, so it is made before the frames begin to come
     interval = 1 / (encoder.rate * encoder.frames)
-    source = feed.source if isinstance(feed.source, int) else Path(feed.source).expanduser()
-    frames = camera_frames(source, interval) if isinstance(source, int) else frames_every(source, interval)
+    if isinstance(feed.source, int):
+        frames = camera_frames(feed.source, interval)
+    else:
+        frames = frames_every(Path(feed.source).expanduser(), interval)
     shots = at_rate(zip(*[frames] * encoder.frames, strict=False), encoder.rate)
     for time, shot in keeping_up(shots) if feed.is_live else shots:
         yield time, next(encoder.encode([shot]))
